@@ -1,0 +1,15 @@
+project(
+  'batten',
+  'c', 'cython',
+  meson_version: '>=1.3',
+  default_options: ['buildtype=release'],
+)
+
+py = import('python').find_installation(pure: false)
+
+install_subdir(
+  'src/batten',
+  install_dir: py.get_install_dir(),
+  exclude_directories: ['_kernels'],
+)
+subdir('src/batten/_kernels')

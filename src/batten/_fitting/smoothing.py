@@ -1,0 +1,52 @@
+"""The smoothing spline: a knot at every distinct x."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._input.curves import Curves, Dataset
+from .._kernels import kernels
+from .._selection.criteria import CRITERIA, split_rows
+from .._selection.penalty import PenaltyRule
+from .._spline.pieces import PieceTable, Tails
+from .._typing import Floats, Indices
+from .solution import PiecewiseSolution
+
+
+class SmoothingSolution(PiecewiseSolution):
+    """Smoothing splines, with the sorted rows from which their errors are found on demand."""
+
+    def __init__(
+        self, data: Dataset, rule: PenaltyRule, cv: Any, tails: Tails, n_threads: int
+    ) -> None:
+        self.rows, knot_offsets = data.curves.sorted(n_threads)
+        roles = None
+        if rule.uses_folds:
+            roles = split_rows(cv, data).take(np.argsort(data.curves.x, kind="stable"), axis=1)
+        knots = _pool(self.rows, knot_offsets)
+        n_curves = len(knot_offsets) - 1
+        self.lam, self.selection = rule.decide(
+            n_curves, lambda name: kernels.SmoothingSearch(knots, CRITERIA[name], roles, n_threads)
+        )
+        table = np.empty((knot_offsets[-1], 4))
+        self.statistics = np.empty((n_curves, kernels.Statistic.N_STATISTICS))
+        kernels.solve_smoothing(knots, self.lam, table, self.statistics, n_threads)
+        self.pieces = PieceTable(knots.distinct_x, table, tails, knot_offsets)
+        self.n_rows = self.rows.offsets[1:] - self.rows.offsets[:-1]
+
+    def error_polynomials(self, slot: Indices, count: int, n_threads: int) -> Floats:
+        """For each knot whose slot is not -1, polynomials whose squares sum to se²."""
+        errors = np.zeros((count, 4, 4))
+        knots = _pool(self.rows, self.pieces.offsets)
+        kernels.smoothing_errors(knots, self.lam, slot, errors, n_threads)
+        return errors
+
+    def count_jumps(self, deriv: int) -> Indices:
+        """The third derivative jumps at every inner knot."""
+        return (np.diff(self.pieces.offsets) - 2) * (deriv == 3)
+
+
+def _pool(rows: Curves, knot_offsets: Indices) -> kernels.Knots:
+    return kernels.Knots(rows.x, rows.y, rows.w, rows.offsets, knot_offsets)

@@ -1,0 +1,109 @@
+"""What every fit of one predictor leaves behind, for any number of curves."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from .._input.curves import Curves
+from .._kernels import kernels
+from .._selection.result import Selection
+from .._spline.pieces import PieceTable
+from .._typing import Floats, Indices
+
+
+class Solution(ABC):
+    """Fitted curves. Results come curve by curve, at all of x or at each curve's share of it.
+
+    `statistics` has a row for each curve and the columns of ``kernels.Statistic``. `rows` is
+    the data to plot, and `selection` is None if nothing was searched for.
+    """
+
+    statistics: Floats
+    n_rows: Indices
+    rows: Curves
+    selection: Selection | None
+
+    @abstractmethod
+    def evaluate(self, x: Floats, shares: Indices | None, deriv: int, n_threads: int) -> Floats:
+        """The curves, or a derivative."""
+
+    @abstractmethod
+    def unit_errors(self, x: Floats, shares: Indices | None, deriv: int, n_threads: int) -> Floats:
+        """The standard errors of `evaluate`, for σ = 1."""
+
+    @abstractmethod
+    def tube(self, deriv: int, n_threads: int) -> tuple[Floats, Floats]:
+        """The length of each curve's standardised error path, and the number of its parts."""
+
+    @abstractmethod
+    def outline(self, curve: int, n_points: int) -> Floats:
+        """Values of x, across the data, at which to draw a curve."""
+
+    @property
+    def df(self) -> Floats:
+        """Each curve's effective degrees of freedom."""
+        return self.statistics[:, kernels.Statistic.DF]
+
+    @property
+    def root_rss(self) -> Floats:
+        """The root of each curve's weighted residual sum of squares."""
+        return self.statistics[:, kernels.Statistic.ROOT_RSS]
+
+    @property
+    def residual_df(self) -> Floats:
+        """Rows less df, or NaN where a curve leaves nothing to estimate σ from."""
+        left = self.n_rows - self.df
+        return np.where(left > 1e-12 * self.n_rows, left, np.nan)
+
+    @property
+    def sigma(self) -> Floats:
+        """Each curve's residual standard deviation."""
+        return self.root_rss / np.sqrt(self.residual_df)
+
+    @property
+    def rmse(self) -> Floats:
+        """The root of each curve's weighted mean squared residual."""
+        return self.root_rss / np.sqrt(self.statistics[:, kernels.Statistic.WEIGHT])
+
+
+class PiecewiseSolution(Solution):
+    """Curves that are piecewise polynomials, as their errors then are too."""
+
+    pieces: PieceTable
+
+    @abstractmethod
+    def error_polynomials(self, slot: Indices, count: int, n_threads: int) -> Floats:
+        """For each row of `pieces` whose slot is not -1, polynomials whose squares sum to se²."""
+
+    @abstractmethod
+    def count_jumps(self, deriv: int) -> Indices:
+        """At how many breaks each curve's derivative is discontinuous."""
+
+    def evaluate(self, x: Floats, shares: Indices | None, deriv: int, n_threads: int) -> Floats:
+        """The curves, or a derivative."""
+        return self.pieces.evaluate(x, shares, deriv, n_threads)
+
+    def unit_errors(self, x: Floats, shares: Indices | None, deriv: int, n_threads: int) -> Floats:
+        """The standard errors of `evaluate`, for σ = 1."""
+        row, dx, terms = self.pieces.kernel.locate(self.pieces.wrap(x), shares, n_threads)
+        slot, count = kernels.assign_slots(row, len(self.pieces.table))
+        errors = self.error_polynomials(slot, count, n_threads)
+        return kernels.error_sizes(errors, slot, row, dx, terms, deriv, n_threads)
+
+    def tube(self, deriv: int, n_threads: int) -> tuple[Floats, Floats]:
+        """The length of each curve's standardised error path, and the number of its parts."""
+        count = len(self.pieces.table)
+        errors = self.error_polynomials(np.arange(count), count, n_threads)
+        lengths = kernels.path_lengths(self.pieces.kernel, errors, deriv)
+        return lengths, self.count_jumps(deriv) + 1.0
+
+    def outline(self, curve: int, n_points: int) -> Floats:
+        """An even grid, and both sides of enough breaks to show steps and crowded stretches."""
+        first = self.pieces.first_break[curve]
+        count = self.pieces.offsets[curve + 1] - self.pieces.offsets[curve]
+        breaks = self.pieces.breaks[first : first + count]
+        some = breaks[1 : -1 : 1 + count // n_points]
+        grid = np.linspace(breaks[0], breaks[-1], n_points)
+        return np.unique(np.concatenate([grid, some, np.nextafter(some, -np.inf)]))

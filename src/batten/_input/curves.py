@@ -1,0 +1,95 @@
+"""The rows of a fit: checked, with the missing ones left out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._kernels import kernels
+from .._typing import Data, Flags, Floats, Indices
+from .columns import as_vector, column_name, read_numbers, read_predictor, refuse_first
+from .times import Clock
+
+
+@dataclass(slots=True)
+class Curves:
+    """Finite rows with positive weights. Curve j has rows ``offsets[j]:offsets[j + 1]``.
+
+    The arrays may be the caller's own: never write to them, and copy what must be kept.
+    """
+
+    x: Floats
+    y: Floats
+    w: Floats | None
+    offsets: Indices
+
+    def sorted(self, n_threads: int) -> tuple[Curves, Indices]:
+        """A copy with each curve in order of x, and offsets that count its distinct x."""
+        size = len(self.x)
+        w = None if self.w is None else np.empty(size)
+        copy = Curves(np.empty(size), np.empty(size), w, self.offsets)
+        distinct_offsets = np.zeros(len(self.offsets), np.intp)
+        kernels.sort_curves(
+            self.x, self.y, self.w, self.offsets, copy.x, copy.y, w, distinct_offsets, n_threads
+        )
+        return copy, distinct_offsets
+
+
+@dataclass(slots=True)
+class Source:
+    """What a fit remembers about where its rows came from."""
+
+    x_name: str
+    y_name: str
+    clock: Clock | None
+    n_missing: int
+
+
+@dataclass(slots=True)
+class Dataset:
+    """Clean rows, their source, and which of the given rows they are (None for all)."""
+
+    curves: Curves
+    source: Source
+    kept: Flags | None
+
+
+def read_dataset(x: Data, y: Data, sample_weight: Data) -> Dataset:
+    """Check the arguments of ``fit``."""
+    xs, clock = read_predictor(x, "x")
+    curves, n_missing, kept = clean_rows(as_vector(xs, "x"), y, sample_weight)
+    if len(curves.x) == 0:
+        reason = " that are not missing or of zero weight" if xs.size else ""
+        raise ValueError(f"There are no rows{reason}; at least 2 distinct x are needed")
+    source = Source(column_name(x, "x"), column_name(y, "y"), clock, n_missing)
+    return Dataset(curves, source, kept)
+
+
+def clean_rows(x: Floats, y: Data, sample_weight: Data) -> tuple[Curves, int, Flags | None]:
+    """The rows that count, how many were missing, and which were kept."""
+    ys = _beside(x, y, "y")
+    w = None if sample_weight is None else _beside(x, sample_weight, "sample_weight")
+    if kernels.rows_are_clean(x, ys, w):
+        return Curves(x, ys, w, np.array((0, len(x)), np.intp)), 0, None
+
+    missing = np.zeros(len(x), np.bool_)
+    for name, column in ("x", x), ("y", ys), ("sample_weight", w):
+        if column is not None:
+            refuse_first(np.isinf(column), column, name, "must be finite")
+            missing |= np.isnan(column)
+    kept = ~missing
+    if w is not None:
+        refuse_first(w < 0, w, "sample_weight", "must not be negative")
+        kept &= w != 0
+        missing &= w != 0
+        w = w[kept]
+    x = x[kept]
+    return Curves(x, ys[kept], w, np.array((0, len(x)), np.intp)), int(missing.sum()), kept
+
+
+def _beside(x: Floats, values: Data, name: str) -> Floats:
+    column = as_vector(read_numbers(values, name), name)
+    if len(column) != len(x):
+        raise ValueError(f"x has {len(x)} rows, but {name} has {len(column)}: lengths must match")
+    return column

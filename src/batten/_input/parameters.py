@@ -1,0 +1,66 @@
+"""Checks on the settings of models and methods."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from .._kernels.threads import MAX_THREADS
+from .._typing import Floats
+
+MAX_CANDIDATES = 10_000
+
+
+def check_number(value: Any, name: str, least: float, most: float = math.inf) -> float:
+    """A real number from `least` to `most`."""
+    if type(value) is not float and (not isinstance(value, numbers.Real) or value is True):
+        raise TypeError(f"{name} must be a number, but it is {value!r}")
+    if not least <= value <= most:
+        limit = f"at least {least:,}" if most == math.inf else f"from {least:,} to {most:,}"
+        raise ValueError(f"{name} must be {limit}, but it is {value}")
+    return float(value)
+
+
+def check_integer(value: Any, name: str, least: int, most: float = math.inf) -> int:
+    """A whole number from `least` to `most`."""
+    if type(value) is int and least <= value <= most:
+        return value
+    if not check_number(value, name, least, most).is_integer():
+        raise ValueError(f"{name} must be a whole number, but it is {value}")
+    return int(value)
+
+
+def check_choice(value: Any, name: str, choices: Collection[str]) -> str:
+    """One of a few words."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def check_threads(n_threads: Any) -> int:
+    """The number of threads as the kernels take it, where 0 is the default."""
+    return 0 if n_threads is None else min(check_integer(n_threads, "n_threads", 1), MAX_THREADS)
+
+
+def check_candidates(value: Any, name: str, least: float, most: float = math.inf) -> float | Floats:
+    """One number, or a sequence of them, which comes back sorted and without repeats."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, str) or not hasattr(value, "__len__"):
+        return check_number(value, name, least, most)
+    if not 1 <= len(value) <= MAX_CANDIDATES:
+        raise ValueError(
+            f"{name} must have from 1 to {MAX_CANDIDATES:,} candidates, but it has {len(value):,}"
+        )
+    return np.unique([check_number(item, name, least, most) for item in value])
+
+
+def check_exclusive(**settings: object) -> None:
+    """Refuse two settings that would each decide the same thing."""
+    given = [name for name, value in settings.items() if value is not None]
+    if len(given) > 1:
+        raise ValueError(f"{' and '.join(given)} conflict: give only one of them")

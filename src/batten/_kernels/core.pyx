@@ -1,0 +1,29 @@
+"""All kernels as one module, so that they inline each other and load in one import."""
+
+from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree  # no-cython-lint
+from libc.float cimport DBL_EPSILON  # no-cython-lint
+from libc.math cimport (  # no-cython-lint
+    INFINITY, NAN, acos, exp, fabs, isfinite, isinf, isnan, log, sqrt
+)
+from libc.stdint cimport int8_t, int64_t, uint64_t  # no-cython-lint
+from libc.string cimport memcpy, memset  # no-cython-lint
+
+import numpy as np  # no-cython-lint
+
+from batten._kernels.threads import run_tasks  # no-cython-lint
+
+include "lanes.pxi"
+include "tasks.pxi"
+include "rows.pxi"
+include "sort.pxi"
+
+include "pieces.pxi"
+include "roots.pxi"
+include "error_pieces.pxi"
+include "search.pxi"
+
+include "smoothing/knots.pxi"
+include "smoothing/sweep.pxi"
+include "smoothing/solve.pxi"
+include "smoothing/criteria.pxi"
+include "smoothing/posterior.pxi"

@@ -1,0 +1,37 @@
+/* A vector of doubles of the native width, which Cython handles as a plain double. */
+#include <string.h>
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#define LANES 4
+typedef __m256d lanes;
+#define splat _mm256_set1_pd
+#define lanes_min _mm256_min_pd
+#define lanes_max _mm256_max_pd
+#define any_above(v, limit) _mm256_movemask_pd(_mm256_cmp_pd(v, splat(limit), _CMP_GT_OQ))
+#elif defined(__GNUC__)
+#define LANES 2
+typedef double lanes __attribute__((vector_size(16)));
+static inline lanes splat(double v) { return (lanes){v, v}; }
+static inline lanes lanes_min(lanes a, lanes b) {
+    return (lanes){a[0] < b[0] ? a[0] : b[0], a[1] < b[1] ? a[1] : b[1]};
+}
+static inline lanes lanes_max(lanes a, lanes b) { return -lanes_min(-a, -b); }
+static inline int any_above(lanes v, double limit) { return (v[0] > limit) | (v[1] > limit); }
+#else
+#define LANES 1
+typedef double lanes;
+#define splat(v) (v)
+#define lanes_min(a, b) ((a) < (b) ? (a) : (b))
+#define lanes_max(a, b) ((a) > (b) ? (a) : (b))
+#define any_above(v, limit) ((v) > (limit))
+#endif
+
+static inline lanes load(const double *from) { lanes v; memcpy(&v, from, sizeof v); return v; }
+static inline void store(double *to, lanes v) { memcpy(to, &v, sizeof v); }
+
+#if defined(__GNUC__) && defined(__x86_64__)
+#define cpu_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+#else
+#define cpu_has_avx2() 0
+#endif

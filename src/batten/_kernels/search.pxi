@@ -1,0 +1,338 @@
+# Searching for λ, for any penalised fit and any criterion.
+#
+# The search runs along the roughness t = log(reference / λ), with a reference that carries the
+# units of λ. Criteria are sums of logistic functions of t, so nothing in them is much narrower
+# than a decade. Scan every decade; cut in three each stretch that might dip below the best point;
+# then close in on each minimum that might win. Points are tried ROUND at a time, to fill lanes.
+
+cdef enum:
+    ROUND = 4
+    LARGEST_ROUND = 64
+    PATH_CAPACITY = 640
+
+cdef double DECADE = log(10.0)
+cdef double SCORE_ROUNDING = 1e-13  # log scores closer than this tie, and the smoother fit wins
+
+cdef struct Limits:
+    double reference  # a λ at which the fit has at most about 0.01 df more than at λ = ∞
+    double least_lam  # no λ below this changes the fit
+    double least_df, most_df  # at λ = ∞ and at λ = 0
+    double scan_df  # the scan ends when it passes this
+    double score_unit
+    double scan_step
+    Py_ssize_t scan_round
+
+cdef struct Trial:
+    double t, height, df  # height is the log of the score
+
+
+cdef class Search:
+    """A subclass scores values of λ, for one curve at a time."""
+
+    cdef Py_ssize_t n_curves, count
+    cdef Limits limits
+    cdef Trial trials[PATH_CAPACITY]  # in order of t
+
+    cdef int turn_to(self, Py_ssize_t curve) except -1 nogil:
+        """Set `limits` for a curve, and return whether it can be fitted at all."""
+        return False
+
+    cdef int evaluate(
+        self, const double* lam, Py_ssize_t count, double* score, double* df
+    ) except -1 nogil:
+        return 0
+
+    cdef inline double lam_at(self, double t) noexcept nogil:
+        return self.limits.reference * exp(-t)
+
+    cdef void insert(self, Trial trial) noexcept nogil:
+        cdef Py_ssize_t place = self.count
+        while place > 0 and self.trials[place - 1].t > trial.t:
+            self.trials[place] = self.trials[place - 1]
+            place -= 1
+        self.trials[place] = trial
+        self.count += 1
+
+    cdef int attempt(self, const double* t, Py_ssize_t count) except -1 nogil:
+        """Add points to the path. Return whether there was room for them."""
+        cdef double lam[LARGEST_ROUND]
+        cdef double score[LARGEST_ROUND]
+        cdef double df[LARGEST_ROUND]
+        cdef Py_ssize_t k
+        if count <= 0 or self.count + count >= PATH_CAPACITY:
+            return False
+        for k in range(count):
+            lam[k] = self.lam_at(t[k])
+        self.evaluate(lam, count, score, df)
+        for k in range(count):
+            self.insert(Trial(t[k], log(score[k]) if score[k] > 0 else INFINITY, df[k]))
+        return True
+
+    cdef int step_from(self, double t, double step, Py_ssize_t count) except -1 nogil:
+        cdef double points[LARGEST_ROUND]
+        cdef Py_ssize_t k
+        for k in range(count):
+            points[k] = t + (k + 1) * step
+        return self.attempt(points, count)
+
+    cdef Py_ssize_t lowest(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t i, best = first
+        for i in range(first + 1, stop):
+            if self.trials[i].height < self.trials[best].height - SCORE_ROUNDING:
+                best = i
+        return best
+
+    cdef int scan(self) except -1 nogil:
+        cdef Py_ssize_t i = 0
+        cdef double end = log(self.limits.reference / self.limits.least_lam)
+        cdef double step = self.limits.scan_step
+        self.count = 0
+        while i < self.count or self.step_from((i - 1) * step, step, self.limits.scan_round):
+            if self.trials[i].df > self.limits.scan_df or self.trials[i].t > end:
+                self.count = i + 1
+                break
+            i += 1
+        # A criterion that still falls at an end is followed until it has all but reached its limit.
+        i = self.lowest(0, self.count)
+        if i == 0:
+            self.step_from(0, -DECADE, ROUND)
+        elif i == self.count - 1:
+            self.step_from(self.trials[i].t, DECADE, ROUND)
+        return 0
+
+    cdef inline double slope(self, Py_ssize_t i) noexcept nogil:
+        """From point i to the next. Criteria level off beyond the ends."""
+        if i < 0 or i + 1 >= self.count:
+            return 0
+        return (self.trials[i + 1].height - self.trials[i].height) / (
+            self.trials[i + 1].t - self.trials[i].t
+        )
+
+    cdef inline bint is_minimum(self, Py_ssize_t i) noexcept nogil:
+        return 0 < i < self.count - 1 and self.slope(i - 1) < 0 <= self.slope(i)
+
+    cdef double lowest_plausible(self, Py_ssize_t i) noexcept nogil:
+        """How low the criterion might get between point i and the next."""
+        cdef double before = self.slope(i - 1), own = self.slope(i), after = self.slope(i + 1)
+        cdef double low = min(self.trials[i].height, self.trials[i + 1].height)
+        cdef double width = self.trials[i + 1].t - self.trials[i].t
+        cdef double gentle = min(fabs(before), fabs(after)), steep = max(fabs(before), fabs(after))
+        if self.is_minimum(i) or self.is_minimum(i + 1):
+            # Judged on the score itself: where one error passes through zero, its log plunges.
+            return low + log(max(1.5 - 0.5 * exp(width * max(fabs(own), steep)), 0))
+        if self.trials[i + 1].df - self.trials[i].df < 0.3 or not isfinite(after):
+            return low - 0.5 * width * gentle
+        return low - width * (max(0.5 * gentle, 0.1 * steep) if before <= own <= after else steep)
+
+    cdef int subdivide(self) except -1 nogil:
+        """Cut promising stretches in three. Return whether there were any."""
+        cdef double points[LARGEST_ROUND]
+        cdef double width, finest
+        cdef double to_beat = self.trials[self.lowest(0, self.count)].height - SCORE_ROUNDING
+        cdef Py_ssize_t i, count = 0
+        for i in range(self.count - 1):
+            width = self.trials[i + 1].t - self.trials[i].t
+            # A minimum needs finite neighbours before a polynomial can be put through them.
+            finest = 1e-3 if self.is_minimum(i) and isinf(self.trials[i + 1].height) else 1
+            if width > finest and count < LARGEST_ROUND and self.lowest_plausible(i) < to_beat:
+                points[count] = self.trials[i].t + width / 3
+                points[count + 1] = self.trials[i + 1].t - width / 3
+                count += 2
+        return self.attempt(points, count)
+
+    cdef void interpolate(
+        self, Py_ssize_t centre, Py_ssize_t reach, bint of_df, Polynomial* p
+    ) noexcept nogil:
+        """The polynomial, in t less the centre's t, through the finite points within reach."""
+        cdef double node[8]
+        cdef Py_ssize_t i, k, n = 0
+        for i in range(max(centre - reach, 0), min(centre + reach + 1, self.count)):
+            if isfinite(self.trials[i].height):
+                node[n] = self.trials[i].t - self.trials[centre].t
+                p.coef[n] = self.trials[i].df if of_df else (
+                    self.trials[i].height - self.trials[centre].height
+                )
+                n += 1
+        for k in range(1, n):
+            for i in range(n - 1, k - 1, -1):
+                p.coef[i] = (p.coef[i] - p.coef[i - 1]) / (node[i] - node[i - k])
+        for k in range(n - 2, -1, -1):
+            for i in range(k, n - 1):
+                p.coef[i] -= node[k] * p.coef[i + 1]
+        p.terms = n
+
+    cdef Trial estimate_minimum(self, Py_ssize_t i) noexcept nogil:
+        cdef Polynomial height, slope, df
+        cdef double t = self.trials[i].t, shift
+        self.interpolate(i, 3, False, &height)
+        self.interpolate(i, 3, True, &df)
+        differentiate(height.coef, height.terms, 1, &slope)
+        if slope.coef[0] > 0:
+            shift = monotone_root(&slope, self.trials[i - 1].t - t, 0, True)
+        else:
+            shift = monotone_root(&slope, 0, self.trials[i + 1].t - t, True)
+        return Trial(
+            t + shift, self.trials[i].height + value_of(&height, shift), value_of(&df, shift)
+        )
+
+    cdef int close_in(self, Py_ssize_t i) except -1 nogil:
+        """Surround the minimum near point i so tightly that interpolation finds it to 1e-6."""
+        cdef double points[ROUND]
+        cdef double low, high, step = 0.01
+        cdef Py_ssize_t k, count, attempts
+        cdef Trial guess
+        for attempts in range(12):
+            guess = self.estimate_minimum(i)
+            low, high, count = self.trials[i - 1].t, self.trials[i + 1].t, 0
+            if high - low < 0.05:
+                if guess.height < self.trials[i].height and self.count < PATH_CAPACITY:
+                    self.insert(guess)
+                break
+            if attempts:
+                step = max(0.01, fabs(guess.t - self.trials[i].t) / 3)
+            guess.t = max(min(guess.t, high - 1.5 * step), low + 1.5 * step)
+            for k in range(ROUND):
+                points[count] = guess.t + (2 * k - 3) * step
+                count += low + 1e-3 < points[count] < high - 1e-3 and (
+                    fabs(points[count] - self.trials[i].t) > 1e-3
+                )
+            if not self.attempt(points, count):
+                break
+            i = self.lowest(i, i + count + 1)
+        return 0
+
+    cdef Py_ssize_t find_minimum(self) except -1 nogil:
+        cdef Py_ssize_t i = 1
+        cdef double to_beat, end
+        self.scan()
+        while self.subdivide():
+            pass
+        while i < self.count - 1:
+            to_beat = self.trials[self.lowest(0, self.count)].height - SCORE_ROUNDING
+            end = self.trials[i + 1].t
+            if self.is_minimum(i) and self.lowest_plausible(i) < to_beat:
+                self.close_in(i)
+            while self.trials[i].t < end:
+                i += 1
+        return self.lowest(0, self.count)
+
+    cdef double find_df(self, double target) except? -1 nogil:
+        """Secant steps on the logit of df, which is close to linear in t."""
+        cdef double least = self.limits.least_df, most = self.limits.most_df
+        cdef double points[ROUND]
+        cdef double t, width, below, above
+        cdef Py_ssize_t i
+        if target <= least or target >= most:
+            return INFINITY if target <= least else 0
+        self.count = 0
+        self.step_from(-DECADE, 2 * DECADE, ROUND)
+        while self.trials[0].df > target and self.step_from(self.trials[0].t, -2 * DECADE, ROUND):
+            pass
+        while self.trials[self.count - 1].df <= target:
+            if not self.step_from(self.trials[self.count - 1].t, 2 * DECADE, ROUND):
+                return 0
+        while True:
+            i = 1
+            while self.trials[i].df <= target:
+                i += 1
+            width = self.trials[i].t - self.trials[i - 1].t
+            below = df_log_odds(target, self.trials[i - 1].df, least, most)
+            above = df_log_odds(self.trials[i].df, target, least, most)
+            t = self.trials[i - 1].t + width * (below / (below + above) if below > 0 else 0)
+            if not isfinite(t):
+                t = self.trials[i].t - width / 2
+            points[0], points[1] = t, self.trials[i].t - width / 2
+            points[2], points[3] = t - 0.02 * width * width, t + 0.02 * width * width
+            if width < 1e-5 or not self.attempt(points, ROUND):
+                return self.lam_at(t)
+
+    def minimize(self):
+        """Each curve's best λ, and whether that lies at an end of the range."""
+        found = np.full(self.n_curves, NAN), np.zeros(self.n_curves, np.bool_)
+        cdef double[::1] lam = found[0]
+        cdef unsigned char[::1] at_bound = found[1]
+        cdef Py_ssize_t curve, best
+        with nogil:
+            for curve in range(self.n_curves):
+                if self.turn_to(curve):
+                    best = self.find_minimum()
+                    lam[curve] = self.lam_at(self.trials[best].t)
+                    at_bound[curve] = best == 0 or best == self.count - 1
+        return found
+
+    def path(self):
+        """λ, score and df at each point of the last search, in order of λ."""
+        found = np.empty((3, self.count))
+        cdef double[:, ::1] path = found
+        cdef Py_ssize_t i
+        cdef Trial trial
+        for i in range(self.count):
+            trial = self.trials[self.count - 1 - i]
+            path[0, i], path[2, i] = self.lam_at(trial.t), trial.df
+            path[1, i] = exp(trial.height) * self.limits.score_unit
+        return found
+
+    def match_df(self, const double[::1] target not None):
+        """The λ that gives each curve its target df; NaN where the data cannot carry so many."""
+        found = np.full(self.n_curves, NAN)
+        cdef double[::1] lam = found
+        cdef Py_ssize_t curve
+        with nogil:
+            for curve in range(self.n_curves):
+                if self.turn_to(curve) and target[curve] <= self.limits.most_df:
+                    lam[curve] = self.find_df(target[curve])
+        return found
+
+    def score(self, const double[:, ::1] lam not None):
+        """Scores and df, each shaped as `lam`, which has a row for each curve."""
+        found = np.full((2, self.n_curves, lam.shape[1]), NAN)
+        cdef double[:, :, ::1] out = found
+        cdef Py_ssize_t curve, part, k, n = lam.shape[1]
+        with nogil:
+            for curve in range(self.n_curves):
+                if not self.turn_to(curve):
+                    continue
+                for part in range(ceil_div(n, LARGEST_ROUND)):
+                    k = part * LARGEST_ROUND
+                    self.evaluate(
+                        &lam[curve, k], min(LARGEST_ROUND, n - k),
+                        &out[0, curve, k], &out[1, curve, k],
+                    )
+                for k in range(n):
+                    out[0, curve, k] *= self.limits.score_unit
+        return found
+
+
+cdef inline double df_log_odds(
+    double upper, double lower, double least, double most
+) noexcept nogil:
+    return log((upper - least) * (most - lower) / ((most - upper) * (lower - least)))
+
+
+# What is minimised. AUTO is GCV with df counted more than once.
+cpdef enum Criterion:
+    AUTO
+    GCV
+    REML
+    LOOCV
+    KFOLD
+
+# A row's part in one split of K-fold cross-validation.
+cpdef enum Role:
+    UNUSED
+    TRAIN
+    TEST
+
+
+cpdef double df_cost(double n) noexcept nogil:
+    """How many times AUTO counts each df: 1.2 up to 100 rows, rising to 1.4 at 1,000."""
+    return 1.2 + 0.2 * max(0.0, min(log(n / 100) / DECADE, 1.0))
+
+
+cdef inline double gcv_score(double n, double rss, double residual_df) noexcept nogil:
+    return n * rss / (residual_df * residual_df) if residual_df > 0 else INFINITY
+
+
+cdef inline double scan_step(Criterion criterion, Py_ssize_t n_rows) noexcept nogil:
+    """With few rows, one prediction can rule a validation error and carve narrow dips in it."""
+    return DECADE / 4 if n_rows < 200 and (criterion == LOOCV or criterion == KFOLD) else DECADE

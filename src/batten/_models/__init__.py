@@ -1,0 +1,1 @@
+"""The public models, which join input, fitting, selection and reports."""

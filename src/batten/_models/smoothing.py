@@ -1,0 +1,79 @@
+"""The smoothing spline."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._fitting.smoothing import SmoothingSolution
+from .._input.curves import Dataset
+from .._selection.penalty import PenaltyRule
+from .._spline.pieces import Tails
+from .._spline.spline import Spline
+from .curve_model import CurveModel
+
+
+class SmoothingSpline(CurveModel[SmoothingSolution]):
+    """The function f that minimises ``Σ wᵢ(yᵢ − f(xᵢ))² + λ∫f″²``.
+
+    It is a natural cubic spline with a knot at every distinct x, found in linear time.
+
+    Parameters
+    ----------
+    lam : float or sequence of float, optional
+        λ, in the data's own units, from 0 (interpolation) to ``inf`` (the line). A sequence
+        gives candidates. With neither `lam` nor `df`, the whole range is searched.
+    df : float or sequence of float, optional
+        Degrees of freedom in place of `lam`, from 2 to the number of distinct x.
+    criterion : {"auto", "gcv", "loocv", "reml", "kfold"}
+        What the search minimises. "auto" is GCV with each df counted 1.2 to 1.4 times, which
+        guards against GCV's occasional wild overfit.
+    cv : int, splitter or sequence of (train, test), optional
+        The folds of "kfold", which giving `cv` implies. By default, 10 seeded folds.
+    extrapolate : {"linear", "extend", "constant", "nan", "raise"}
+        What the curve does outside the data.
+    n_threads : int, optional
+        By default, the cores that the process may use. Results do not depend on it.
+
+    Examples
+    --------
+    >>> fit = SmoothingSpline(df=3).fit([0, 1, 2, 3, 4], [0.0, 0.9, 4.2, 8.8, 16.1])
+    >>> fit.predict([2.5]).round(2)
+    array([6.92])
+    """
+
+    _title = "Smoothing spline"
+
+    def __init__(
+        self,
+        lam: Any = None,
+        df: Any = None,
+        *,
+        criterion: str = "auto",
+        cv: Any = None,
+        extrapolate: str = "linear",
+        n_threads: int | None = None,
+    ) -> None:
+        self.lam = lam
+        self.df = df
+        self.criterion = criterion
+        self.cv = cv
+        self.extrapolate = extrapolate
+        self.n_threads = n_threads
+
+    def _solve(self, data: Dataset, n_threads: int) -> SmoothingSolution:
+        rule = PenaltyRule.read(self.lam, self.df, self.criterion, self.cv, least_df=2)
+        return SmoothingSolution(data, rule, self.cv, Tails.of_model(self.extrapolate), n_threads)
+
+    def _describe(self) -> dict[str, str]:
+        return {"Knots": f"{len(self._solution.pieces.table):,}", "λ": f"{self.lam_:.6g}"}
+
+    @property
+    def lam_(self) -> Any:
+        """The λ of the fit."""
+        return self._per_curve(self._solution.lam)
+
+    @property
+    def spline_(self) -> Spline:
+        """The fitted curve."""
+        solution, source = self._results()
+        return Spline._of(solution.pieces, source.clock)

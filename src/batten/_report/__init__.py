@@ -1,0 +1,1 @@
+"""Bands, summaries and plots."""

@@ -1,0 +1,91 @@
+"""Plots, through matplotlib."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._errors import import_extra
+from .._input.curves import Source
+from .._typing import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from .._selection.result import Selection
+    from .bands import Band
+
+MOST_POINTS = 20_000
+_CRITERION_LABELS = {
+    "auto": "GCV score, with a surcharge on df",
+    "gcv": "GCV score",
+    "loocv": "leave-one-out error",
+    "reml": "REML score",
+    "kfold": "K-fold error",
+}
+
+
+def new_axes(ax: Axes | None) -> Axes:
+    """The given axes, or those of a new figure."""
+    if ax is None:
+        ax = import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+    return ax
+
+
+def plot_curve(
+    ax: Axes,
+    source: Source,
+    points: tuple[Floats, Floats],
+    grid: Floats,
+    band: Band,
+    deriv: int,
+) -> None:
+    """Draw a curve and its band, over the data or, for a derivative, over a line at zero."""
+    if deriv:
+        ax.axhline(0, color="0.6", linewidth=0.8)
+    else:
+        x, y = (column[:: 1 + (len(column) - 1) // MOST_POINTS] for column in points)
+        crowding = max(len(x) / 200, 1)
+        size, alpha = 14 / crowding**0.4, 0.7 / crowding**0.25
+        ax.scatter(_on_axis(x, source), y, size, "0.4", alpha=alpha, linewidths=0, rasterized=True)
+    at = _on_axis(grid, source)
+    (line,) = ax.plot(at, band.mean, linewidth=2)
+    ax.fill_between(at, band.lower, band.upper, color=line.get_color(), alpha=0.25, linewidth=0)
+
+    x_name, y_name = source.x_name, source.y_name
+    if source.clock and source.clock.kind == "duration":
+        x_name += " (seconds)"
+    elif source.clock:
+        dates = import_extra("matplotlib.dates", "plot")
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        x_name += " (UTC)" * (source.clock.kind == "aware")
+    if deriv:
+        y_name = f"slope of {y_name}" if deriv == 1 else f"derivative {deriv} of {y_name}"
+        y_name += ", per second" * (source.clock is not None)
+    ax.set_xlabel(x_name, parse_math=False)
+    ax.set_ylabel(y_name, parse_math=False)
+
+
+def plot_selection(selection: Selection, ax: Axes | None) -> Axes:
+    """Draw a criterion against df."""
+    ax = new_axes(ax)
+    df, scores = selection.df, selection.scores
+    best = int(np.argmax(selection.values == selection.best))
+    # Scores soar towards interpolation, which would flatten the part that matters.
+    typical = max(2 * scores[best], float(np.median(scores)))
+    shown = np.isfinite(scores) & (scores <= max(typical, min(scores[0], scores[-1])))
+    ax.plot(df[shown], scores[shown], marker="o", markersize=3)
+    label = f"{selection.parameter} = {selection.best:.4g}, df = {df[best]:.4g}"
+    ax.plot(df[best], scores[best], "o", color="C3", label=label)
+    if shown.any() and df[shown].max() > 20 * df[shown].min():
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:g}")
+    ax.set(xlabel="degrees of freedom", ylabel=_CRITERION_LABELS[selection.criterion])
+    ax.legend(frameon=False)
+    return ax
+
+
+def _on_axis(x: Floats, source: Source) -> NDArray[Any]:
+    return source.clock.times(x) if source.clock and source.clock.kind != "duration" else x

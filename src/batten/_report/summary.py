@@ -1,0 +1,60 @@
+"""Summaries as text and as HTML."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Summary:
+    """A description of a fit. Print it, or let a notebook show it.
+
+    Attributes
+    ----------
+    title : str
+        What was fitted.
+    facts : dict of str to str
+        Labelled figures.
+    table : sequence of sequence of str
+        A header and rows, or nothing.
+    notes : sequence of str
+        What the reader should know about this fit.
+    """
+
+    title: str
+    facts: dict[str, str] = field(default_factory=dict)
+    table: Sequence[Sequence[str]] = ()
+    notes: Sequence[str] = ()
+
+    def __repr__(self) -> str:
+        blocks = [_align(list(self.facts.items()), "<"), _align(self.table, ">"), self.notes]
+        return self.title + "\n" + "\n\n".join("\n".join(block) for block in blocks if block)
+
+    def _repr_html_(self) -> str:
+        facts = "".join(_html_row(pair, "td") for pair in self.facts.items())
+        table = "".join(_html_row(row, "td" if i else "th") for i, row in enumerate(self.table))
+        return (
+            # The class keeps a notebook from reading dollar signs as mathematics.
+            f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(self.title)}</b>'
+            + "".join(f"<table>{rows}</table>" for rows in (facts, table) if rows)
+            + "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+            + "</div>"
+        )
+
+
+def _align(rows: Sequence[Sequence[str]], side: str) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  "
+        + "  ".join(
+            f"{cell:{side if i else '<'}{widths[i]}}" for i, cell in enumerate(row)
+        ).rstrip()
+        for row in rows
+    ]
+
+
+def _html_row(cells: Sequence[str], tag: str) -> str:
+    first, *rest = map(html.escape, cells)
+    return f"<tr><th>{first}</th>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in rest) + "</tr>"

@@ -1,0 +1,1 @@
+"""Choosing smoothing parameters from the data."""

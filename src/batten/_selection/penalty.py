@@ -1,0 +1,71 @@
+"""Deciding λ for any penalised fit: given, matched to a df, or searched for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._input.parameters import check_candidates, check_exclusive
+from .._kernels import kernels
+from .._typing import Floats
+from .criteria import check_criterion
+from .result import Selection
+
+
+@dataclass(slots=True)
+class PenaltyRule:
+    """The settings that decide λ. `wanted` is a value of `parameter`, candidates, or None."""
+
+    parameter: str
+    wanted: float | Floats | None
+    criterion: str
+
+    @classmethod
+    def read(cls, lam: Any, df: Any, criterion: Any, cv: Any, least_df: int) -> PenaltyRule:
+        """Check a model's settings."""
+        criterion = check_criterion(criterion, cv)
+        if df is not None:
+            check_exclusive(lam=lam, df=df)
+            return cls("df", check_candidates(df, "df", least_df), criterion)
+        return cls("lam", None if lam is None else check_candidates(lam, "lam", 0), criterion)
+
+    @property
+    def uses_folds(self) -> bool:
+        """Whether the search needs the rows split."""
+        return self.criterion == "kfold" and not isinstance(self.wanted, float)
+
+    def decide(
+        self, n_curves: int, make_search: Callable[[str], kernels.Search]
+    ) -> tuple[Floats, Selection | None]:
+        """Each curve's λ, which is NaN for a df beyond its data, and the record of any search."""
+        if isinstance(self.wanted, float):
+            wanted = np.full(n_curves, self.wanted)
+            return wanted if self.parameter == "lam" else make_search("gcv").match_df(wanted), None
+        search = make_search(self.criterion)
+        if self.wanted is None:
+            lam, at_bound = search.minimize()
+            values, scores, df = search.path()
+            return lam, Selection("lam", self.criterion, values, scores, df, lam, at_bound)
+
+        lam = np.tile(self.wanted, (n_curves, 1))
+        if self.parameter == "df":
+            matcher = make_search("gcv")
+            lam = np.column_stack([matcher.match_df(target.copy()) for target in lam.T])
+        scores, df = search.score(np.nan_to_num(lam, posinf=np.inf))
+        scores[np.isnan(scores) | np.isnan(lam)] = np.inf
+        # Of equal scores the smoothest wins.
+        last = len(self.wanted) - 1
+        best = scores.argmin(1) if self.parameter == "df" else last - scores[:, ::-1].argmin(1)
+        selection = Selection(
+            self.parameter,
+            self.criterion,
+            self.wanted,
+            scores[-1],
+            df[-1],
+            self.wanted[best],
+            (best == 0) | (best == last),
+        )
+        return lam[np.arange(n_curves), best], selection

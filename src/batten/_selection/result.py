@@ -1,0 +1,64 @@
+"""The record of a search."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
+
+from .._typing import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(slots=True, eq=False)
+class Selection:
+    """What was tried in choosing a smoothing parameter.
+
+    Attributes
+    ----------
+    parameter : str
+        The name of the parameter.
+    criterion : str
+        The name of what was minimised.
+    values : ndarray
+        The values tried, in increasing order.
+    scores : ndarray
+        The criterion at each, in the units of a weighted squared residual. It is infinite
+        where it is not defined.
+    df : ndarray
+        The degrees of freedom at each.
+    best : float
+        The value chosen.
+    at_bound : bool
+        Whether that is the first or last of `values`.
+    """
+
+    parameter: str
+    criterion: str
+    values: NDArray[Any]
+    scores: Floats
+    df: Floats
+    best: Any
+    at_bound: Any
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the scores against the degrees of freedom, and mark the choice.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        from .._report.plots import plot_selection
+
+        return plot_selection(self, ax)
+
+    def __repr__(self) -> str:
+        return f"<Selection of {self.parameter} by {self.criterion}: best={self.best}>"

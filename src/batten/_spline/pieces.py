@@ -1,0 +1,127 @@
+"""Piecewise polynomials for any number of curves, in the layout that the kernels read."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._input.columns import refuse_first
+from .._input.parameters import check_choice
+from .._kernels import kernels
+from .._typing import Floats, Indices
+
+# How many of an end piece's Taylor terms go on beyond the end.
+_TAIL_TERMS = {
+    "extend": kernels.MAX_TERMS,
+    "linear": 2,
+    "constant": 1,
+    "nan": kernels.NAN_TAILS,
+    "raise": kernels.NAN_TAILS,
+    "periodic": kernels.MAX_TERMS,
+}
+_MODEL_RULES = tuple(rule for rule in _TAIL_TERMS if rule != "periodic")
+
+
+class Tails(NamedTuple):
+    """What a curve does outside its breaks: the rule that was asked for, and the terms it keeps."""
+
+    rule: str
+    terms: int
+
+    @classmethod
+    def named(cls, extrapolate: Any) -> Tails:
+        """The tails for a value of ``extrapolate=``."""
+        return cls(extrapolate, _TAIL_TERMS[check_choice(extrapolate, "extrapolate", _TAIL_TERMS)])
+
+    @classmethod
+    def of_model(cls, extrapolate: Any) -> Tails:
+        """The same for a model, which is periodic only if it is fitted so."""
+        return cls.named(check_choice(extrapolate, "extrapolate", _MODEL_RULES))
+
+    def after(self, integrations: int) -> Tails:
+        """The tails of an antiderivative, or of a derivative if `integrations` is negative."""
+        if self.rule == "periodic" and integrations > 0:
+            return Tails.named("nan")
+        if self.terms in (kernels.NAN_TAILS, kernels.MAX_TERMS):
+            return self
+        return Tails(self.rule, max(self.terms + integrations, 0))
+
+
+class PieceTable:
+    """Curve j has rows ``offsets[j]:offsets[j + 1]`` of `table`, and breaks from `first_break[j]`.
+
+    A row holds the Taylor coefficients at its break, lowest power first. A curve's last row
+    repeats its last piece, about the right end.
+    """
+
+    __slots__ = ("breaks", "first_break", "kernel", "offsets", "table", "tails")
+
+    def __init__(
+        self,
+        breaks: Floats,
+        table: Floats,
+        tails: Tails,
+        offsets: Indices | None = None,
+        first_break: Indices | None = None,
+    ) -> None:
+        self.breaks, self.table, self.tails = breaks, table, tails
+        self.offsets = np.array((0, len(breaks)), np.intp) if offsets is None else offsets
+        self.first_break = self.offsets if first_break is None else first_break
+        terms = table.shape[1]
+        self.kernel = kernels.Pieces(
+            breaks, table.ravel(), terms, min(tails.terms, terms), self.offsets, self.first_break
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PieceTable, (self.breaks, self.table, self.tails, self.offsets, self.first_break)
+
+    def evaluate(self, x: Floats, shares: Indices | None, deriv: int, n_threads: int) -> Floats:
+        """Each curve in turn, at all of x, or at ``x[shares[j]:shares[j + 1]]``."""
+        if self.tails.rule == "periodic":
+            x = self.wrap(x)
+        out, seen = self.kernel.evaluate(x, shares, deriv, n_threads)
+        if seen & kernels.SAW_INFINITE:
+            refuse_first(np.isinf(x), x, "x", "must be finite")
+        if seen and self.tails.rule == "raise":
+            outside = (np.isnan(out).reshape(-1, len(x)) & ~np.isnan(x)).any(axis=0)
+            refuse_first(outside, x, "x", "must lie within the data when extrapolate='raise'")
+        return out
+
+    def wrap(self, x: Floats) -> Floats:
+        """Move x into the period, if the curves are periodic. They then all have the same one."""
+        if self.tails.rule != "periodic":
+            return x
+        refuse_first(np.isinf(x), x, "x", "must be finite")
+        start, end = self.breaks[0], self.breaks[-1]
+        return np.where((x < start) | (x > end), start + (x - start) % (end - start), x)
+
+    def derivative(self, order: int) -> PieceTable:
+        """Differentiate every curve `order` times."""
+        table = self.table
+        for _ in range(min(order, table.shape[1])):
+            terms = table.shape[1]
+            table = table[:, 1:] * np.arange(1, terms) if terms > 1 else table * 0
+        return self._with(table, self.tails.after(-order))
+
+    def antiderivative(self) -> PieceTable:
+        """Integrate every curve from its first break."""
+        return self._with(self.kernel.integrate(len(self.table)), self.tails.after(1))
+
+    def integrate(self, low: Floats, high: Floats) -> Floats:
+        """Each curve in turn, between each pair of limits."""
+        primitive = self.antiderivative()
+        totals = []
+        for limit in low, high:
+            inside = self.wrap(limit)
+            total = primitive.evaluate(inside, None, 0, 0)
+            if self.tails.rule == "periodic":
+                start, end = self.breaks[0], self.breaks[-1]
+                per_period = primitive.evaluate(np.array([end]), None, 0, 0)
+                total += np.outer(per_period, np.rint((limit - inside) / (end - start))).ravel()
+            totals.append(total)
+        return totals[1] - totals[0]
+
+    def _with(self, table: Floats, tails: Tails) -> PieceTable:
+        table = np.ascontiguousarray(table)
+        return PieceTable(self.breaks, table, tails, self.offsets, self.first_break)

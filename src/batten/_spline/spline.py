@@ -1,0 +1,274 @@
+"""The public piecewise polynomial."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._input.columns import as_vector, read_numbers, read_points, read_predictor, refuse_first
+from .._input.parameters import check_integer, check_number, check_threads
+from .._input.times import Clock
+from .._kernels import kernels
+from .._typing import Data, Flags, Floats
+from .pieces import PieceTable, Tails
+
+if TYPE_CHECKING:
+    from scipy.interpolate import PPoly
+
+MAX_DEGREE = kernels.MAX_TERMS - 1
+
+
+class Extrema(NamedTuple):
+    """The local minima and maxima of a spline, in order of x.
+
+    Attributes
+    ----------
+    x, y : ndarray
+        Where each lies, and the spline's value there.
+    is_maximum : ndarray of bool
+        True for a maximum and False for a minimum.
+    """
+
+    x: NDArray[Any]
+    y: Floats
+    is_maximum: Flags
+
+
+class Spline:
+    """An immutable piecewise polynomial.
+
+    Parameters
+    ----------
+    breaks : array_like of shape (n + 1,)
+        The ends of the pieces, strictly increasing. Times are counted in seconds.
+    coefficients : array_like of shape (n, degree + 1)
+        Piece ``i`` is ``sum(coefficients[i, k] * (x - breaks[i]) ** k)``.
+    extrapolate : {"extend", "linear", "constant", "nan", "raise", "periodic"}
+        Outside the breaks: continue the end piece, its tangent or its value; give NaN; raise
+        `ValueError`; or repeat.
+
+    Examples
+    --------
+    >>> ramp = Spline([0, 1, 2], [[0, 1], [1, -1]])
+    >>> ramp([0.5, 1.5]), float(ramp.integrate(0, 2))
+    (array([0.5, 0.5]), 1.0)
+    """
+
+    __slots__ = ("_clock", "_pieces")
+    _clock: Clock | None
+    _pieces: PieceTable
+
+    def __init__(self, breaks: Data, coefficients: Data, extrapolate: str = "extend") -> None:
+        ends, self._clock = read_predictor(breaks, "breaks")
+        ends = as_vector(ends, "breaks").copy()
+        rows = read_numbers(coefficients, "coefficients")
+        if rows.ndim != 2 or len(rows) != len(ends) - 1 or rows.size == 0:
+            raise ValueError(
+                "coefficients must have a row for each piece, of which there must be at least one, "
+                f"but it has shape {rows.shape} for {len(ends)} breaks"
+            )
+        check_integer(rows.shape[1] - 1, "The degree", 0, MAX_DEGREE)
+        refuse_first(~np.isfinite(ends), ends, "breaks", "must be finite")
+        refuse_first(np.diff(ends, prepend=-np.inf) <= 0, ends, "breaks", "must increase")
+        refuse_first(~np.isfinite(rows), rows, "coefficients", "must be finite")
+        table = np.ascontiguousarray(np.vstack([rows, _shift(rows[-1], ends[-1] - ends[-2])]))
+        self._pieces = PieceTable(ends, table, Tails.named(extrapolate))
+
+    @classmethod
+    def _of(cls, pieces: PieceTable, clock: Clock | None) -> Spline:
+        spline = cls.__new__(cls)
+        spline._pieces, spline._clock = pieces, clock
+        return spline
+
+    @classmethod
+    def from_scipy(cls, spline: Any, extrapolate: str | None = None) -> Spline:
+        """Convert a scalar spline of `scipy.interpolate`.
+
+        Parameters
+        ----------
+        spline : PPoly, BPoly or BSpline
+            Subclasses such as ``CubicSpline`` count.
+        extrapolate : str, optional
+            By default, what `spline` does.
+
+        Returns
+        -------
+        Spline
+        """
+        from scipy.interpolate import BPoly, BSpline, PPoly
+
+        if not isinstance(spline, PPoly | BPoly | BSpline):
+            raise TypeError(f"Expected a PPoly, BPoly or BSpline, not {type(spline).__name__}")
+        if isinstance(spline, BSpline):
+            degree, breaks = spline.k, spline.t[spline.k : len(spline.t) - spline.k]
+        else:
+            degree, breaks = len(spline.c) - 1, spline.x
+        if spline(breaks[0]).ndim or breaks[0] > breaks[-1]:
+            raise ValueError("The spline must have scalar values and increasing breaks")
+        breaks = np.unique(breaks)
+        taylor = [spline(breaks[:-1], k) / math.factorial(k) for k in range(degree + 1)]
+        own = {True: "extend", False: "nan", "periodic": "periodic"}[spline.extrapolate]
+        return cls(breaks, np.column_stack(taylor), extrapolate or own)
+
+    def to_scipy(self) -> PPoly:
+        """Convert to `scipy.interpolate.PPoly`.
+
+        Returns
+        -------
+        PPoly
+            The same function everywhere. Linear or constant tails become one more piece at each
+            end, and times become seconds from the whole second at or before the data's start.
+        """
+        from scipy.interpolate import PPoly
+
+        breaks, table, tails = self._pieces.breaks, self._pieces.table, self._pieces.tails
+        rows = table[:-1]
+        if 0 <= tails.terms < table.shape[1]:
+            kept = np.arange(table.shape[1]) < tails.terms
+            reach = (breaks[-1] - breaks[0]) / len(rows)
+            start = breaks[0] - reach
+            rows = np.vstack([_shift(table[0] * kept, start - breaks[0]), rows, table[-1] * kept])
+            breaks = np.r_[start, breaks, breaks[-1] + reach]
+        outside: Any = "periodic" if tails.rule == "periodic" else tails.terms >= 0
+        return PPoly(rows.T[::-1].copy(), breaks.copy(), outside)
+
+    @property
+    def breaks(self) -> NDArray[Any]:
+        """The ends of the pieces."""
+        return _read_only(self._as_x(self._pieces.breaks))
+
+    @property
+    def coefficients(self) -> Floats:
+        """A row for each piece, in powers of the distance from its left end, lowest first."""
+        return _read_only(self._pieces.table[:-1])
+
+    @property
+    def degree(self) -> int:
+        """The degree of the pieces."""
+        return int(self._pieces.table.shape[1]) - 1
+
+    def __call__(self, x: Data, deriv: int = 0, *, n_threads: int | None = None) -> Floats:
+        """Evaluate the spline or a derivative.
+
+        Parameters
+        ----------
+        x : array_like
+            Points of any shape and in any order. A missing one gives NaN.
+        deriv : int
+            The order of the derivative. At a break, the piece to the right counts.
+        n_threads : int, optional
+            By default, the cores that the process may use.
+
+        Returns
+        -------
+        ndarray
+            Shaped as `x`.
+        """
+        points = read_points(x, "x", self._clock)
+        out = self._pieces.evaluate(
+            points.ravel(), None, check_integer(deriv, "deriv", 0), check_threads(n_threads)
+        )
+        return out if points.ndim == 1 else out.reshape(points.shape)[()]
+
+    def derivative(self, order: int = 1) -> Spline:
+        """Differentiate, tails included.
+
+        Parameters
+        ----------
+        order : int
+            How many times.
+
+        Returns
+        -------
+        Spline
+        """
+        return self._of(self._pieces.derivative(check_integer(order, "order", 0)), self._clock)
+
+    def antiderivative(self, order: int = 1) -> Spline:
+        """Integrate from the first break, tails included.
+
+        Parameters
+        ----------
+        order : int
+            How many times.
+
+        Returns
+        -------
+        Spline
+            For a periodic spline it covers one period, and is NaN elsewhere.
+        """
+        pieces = self._pieces
+        for _ in range(check_integer(order, "order", 0, MAX_DEGREE - self.degree)):
+            pieces = pieces.antiderivative()
+        return self._of(pieces, self._clock)
+
+    def integrate(self, a: Data, b: Data) -> Floats:
+        """Compute the definite integral.
+
+        Parameters
+        ----------
+        a, b : array_like
+            The limits, which broadcast against each other.
+
+        Returns
+        -------
+        float or ndarray
+        """
+        check_integer(self.degree, "The degree", 0, MAX_DEGREE - 1)
+        low, high = np.broadcast_arrays(
+            read_points(a, "a", self._clock), read_points(b, "b", self._clock)
+        )
+        return self._pieces.integrate(low.ravel(), high.ravel()).reshape(low.shape)[()]
+
+    def solve(self, y: float = 0.0) -> NDArray[Any]:
+        """Find where the spline equals `y`, from its first break to its last.
+
+        Parameters
+        ----------
+        y : float
+            The level. A jump over it is no solution. A flat stretch at it gives its left end.
+
+        Returns
+        -------
+        ndarray
+            The solutions, in order.
+        """
+        level = check_number(y, "y", -1e308, 1e308)
+        _, x, _, jumps = kernels.Crossings(self._pieces.kernel, 0, level).found.T
+        return self._as_x(x[jumps == 0])
+
+    def extrema(self) -> Extrema:
+        """Find the local minima and maxima between the first break and the last.
+
+        Returns
+        -------
+        Extrema
+            Every place where the slope changes sign. The ends are not among them.
+        """
+        _, x, turns, _ = kernels.Crossings(self._pieces.kernel, 1, 0.0).found.T
+        x = x[turns != 0]
+        return Extrema(self._as_x(x), self._pieces.evaluate(x, None, 0, 0), turns[turns != 0] < 0)
+
+    def _as_x(self, x: Floats) -> NDArray[Any]:
+        return self._clock.times(x) if self._clock else x
+
+    def __repr__(self) -> str:
+        first, last = self._as_x(self._pieces.breaks[[0, -1]])
+        count = len(self._pieces.breaks) - 1
+        return f"<Spline of degree {self.degree}, {count:,} pieces from {first} to {last}>"
+
+
+def _shift(coefficients: Floats, distance: float) -> Floats:
+    """The same polynomial, expanded about a point `distance` further on."""
+    shifted = coefficients.copy()
+    for lowest in range(len(shifted) - 1):
+        for k in range(len(shifted) - 2, lowest - 1, -1):
+            shifted[k] += distance * shifted[k + 1]
+    return shifted
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    return np.broadcast_to(array, array.shape)

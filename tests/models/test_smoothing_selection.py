@@ -1,0 +1,146 @@
+"""The smoothing spline's choice of λ."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracles import dense_scores, smoothing_problem
+from samples import SPACINGS, messy_wave, wave
+from sklearn.model_selection import KFold, LeaveOneOut, PredefinedSplit, TimeSeriesSplit
+
+import batten as bt
+
+CRITERIA = ["auto", "gcv", "loocv", "reml", "kfold"]
+
+
+@pytest.mark.parametrize(
+    ("criterion", "on_wage", "on_mcycle"),
+    [("gcv", 6.4715, 12.2528), ("loocv", 6.8200, 12.8084), ("reml", 6.9814, 13.9271)],
+)
+def test_published_data(wage, mcycle, criterion, on_wage, on_mcycle):
+    model = bt.SmoothingSpline(criterion=criterion)
+    assert model.fit(wage.age, wage.wage).df_ == pytest.approx(on_wage, abs=1e-4)
+    assert model.fit(mcycle.times, mcycle.accel).df_ == pytest.approx(on_mcycle, abs=1e-4)
+
+
+@pytest.mark.parametrize("criterion", ["gcv", "loocv", "reml"])
+def test_path_matches_dense_algebra(criterion):
+    x, y, w = messy_wave()
+    fit = bt.SmoothingSpline(criterion=criterion).fit(x, y, w)
+    path = fit.selection_
+    dense = [dense_scores(*smoothing_problem(x), y, w, lam) for lam in path.values]
+    expected = np.array([scores[criterion] for scores in dense])
+    if criterion == "reml":  # defined up to a factor
+        expected *= path.scores[0] / expected[0]
+    assert_allclose(path.scores, expected, rtol=1e-7)
+    assert_allclose(path.df, [scores["df"] for scores in dense], rtol=1e-7)
+    assert path.best == fit.lam_ == path.values[path.scores.argmin()]
+    assert not path.at_bound
+
+
+def refit_error(x, y, w, lam, splits):
+    errors = []
+    for train, test in splits:
+        fit = bt.SmoothingSpline(lam=lam).fit(x[train], y[train], w[train])
+        errors.extend(w[test] * (y[test] - fit.predict(x[test])) ** 2)
+    return np.mean(errors)
+
+
+@pytest.mark.parametrize("decades", [0, 12])
+def test_leave_one_out_equals_refits(decades):
+    x, y, w = messy_wave(50)
+    w *= 10 ** np.random.default_rng(3).uniform(0, decades, len(w))
+    lams = [1e-14, 1e-3, 1e3]
+    path = bt.SmoothingSpline(lam=lams, criterion="loocv").fit(x, y, w).selection_
+    expected = [refit_error(x, y, w, lam, LeaveOneOut().split(x)) for lam in lams]
+    assert_allclose(path.scores, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("cv", [KFold(5, shuffle=True, random_state=0), TimeSeriesSplit(3)])
+@pytest.mark.parametrize("tied", [True, False])
+def test_kfold_equals_refits(cv, tied):
+    x, y, w = messy_wave(700)
+    x += 0 if tied else np.random.default_rng(4).random(700) / 40
+    path = bt.SmoothingSpline(criterion="kfold", cv=cv).fit(x, y, w).selection_
+    expected = [refit_error(x, y, w, lam, cv.split(x)) for lam in path.values[::3]]
+    assert_allclose(path.scores[::3], expected, rtol=1e-8)
+
+
+def test_spelled_out_folds_number_the_rows_as_given():
+    x, y, _ = messy_wave()
+    folds, kept = np.arange(len(x)) % 4, np.arange(len(x)) % 7 > 0
+    clean = bt.SmoothingSpline(cv=PredefinedSplit(folds[kept])).fit(x[kept], y[kept])
+    for cv in PredefinedSplit(folds), list(PredefinedSplit(folds).split()):
+        assert bt.SmoothingSpline(cv=cv).fit(x, np.where(kept, y, np.nan)).lam_ == clean.lam_
+
+
+def two_scales(seed):
+    """A slow wave and a faint fast one, which often give a criterion two minima."""
+    rng = np.random.default_rng(seed)
+    n = int(rng.choice([15, 40, 150, 400]))
+    x = SPACINGS[rng.choice(["even", "random", "log-spaced"])](rng, n)
+    fast = rng.uniform(0, 0.5) * np.sin(rng.uniform(15, 150) * x)
+    return x, rng.uniform(0, 2) * np.sin(4 * x) + fast + 0.3 * rng.standard_normal(n)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_finds_the_global_minimum(criterion):
+    with_two_minima = 0
+    for seed in range(60):
+        x, y = two_scales(seed)
+        found = bt.SmoothingSpline(criterion=criterion).fit(x, y).selection_
+        grid = np.geomspace(found.values[0], found.values[-1], 600)
+        scores = bt.SmoothingSpline(lam=grid, criterion=criterion).fit(x, y).selection_.scores
+        assert found.scores.min() <= scores.min() * (1 + 1e-9), seed
+        dips = (scores[1:-1] < scores[:-2]) & (scores[1:-1] < scores[2:])
+        with_two_minima += dips.sum() > 1
+    assert with_two_minima >= 3
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize(("x_unit", "y_unit", "w_unit"), [(1e9, 1e-9, 1e6), (3e-9, 7e9, 1e-6)])
+def test_choice_is_independent_of_units_and_order(criterion, x_unit, y_unit, w_unit):
+    x, y, w = messy_wave()
+    model = bt.SmoothingSpline(criterion=criterion)
+    expected = model.fit(x, y, w).lam_ * w_unit * x_unit**3
+    model.fit(x[::-1] * x_unit, y[::-1] * y_unit, w[::-1] * w_unit)
+    assert model.lam_ == pytest.approx(expected, rel=1e-7)
+
+
+@pytest.mark.parametrize("criterion", ["auto", "gcv", "loocv", "reml"])
+@pytest.mark.parametrize("seed", range(10))
+def test_near_ties_choose_as_ties_do(criterion, seed):
+    rng = np.random.default_rng(seed)
+    x = np.repeat(np.arange(10.0), 4)
+    y = np.sin(x) + 0.3 * rng.standard_normal(40)
+    model = bt.SmoothingSpline(criterion=criterion)
+    expected = model.fit(x, y).df_
+    assert model.fit(x + 1e-13 * (np.arange(40) % 4), y).df_ == pytest.approx(expected, rel=1e-6)
+
+
+def test_far_clusters_are_each_resolved():
+    x, y = wave(200, noise=0.1)
+    fit = bt.SmoothingSpline().fit(np.r_[x, x + 1e9], np.r_[y, -y])
+    assert np.abs(fit.predict(x) - np.sin(12 * x)).max() < 0.15
+
+
+def test_copied_rows_do_not_pass_for_absence_of_noise():
+    x, y = wave(80)
+    once, twice = bt.SmoothingSpline().fit(x, y), bt.SmoothingSpline().fit([*x, *x], [*y, *y])
+    assert_allclose(twice.predict(x), once.predict(x), atol=1e-8)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_a_line_is_at_the_bound(criterion):
+    x = wave(30)[0]
+    fit = bt.SmoothingSpline(criterion=criterion).fit(x, 3 * x + 1)
+    assert fit.selection_.at_bound
+    assert fit.df_ == pytest.approx(2, abs=1e-5)
+
+
+def test_candidates_of_df():
+    x, y, w = messy_wave()
+    fit = bt.SmoothingSpline(df=[12, 3, 7, 500], criterion="gcv").fit(x, y, w)
+    alone = [bt.SmoothingSpline(df=df).fit(x, y, w) for df in (3, 7, 12)]
+    expected = [len(x) * one.sigma_**2 / (len(x) - one.df_) for one in alone]
+    assert_allclose(fit.selection_.scores, [*expected, np.inf], rtol=1e-10)
+    assert fit.df_ == pytest.approx(fit.selection_.best) == pytest.approx(7)

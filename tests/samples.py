@@ -1,0 +1,32 @@
+"""Seeded data for tests and benchmarks."""
+
+import numpy as np
+
+
+def _near_ties(rng, n):
+    centres = np.linspace(0, 1, n // 2)
+    return np.r_[centres, centres + 1e-13]
+
+
+SPACINGS = {
+    "even": lambda rng, n: np.linspace(0, 1, n),
+    "random": lambda rng, n: rng.random(n),
+    "log-spaced": lambda rng, n: np.logspace(-9, 0, n),
+    "clustered": lambda rng, n: rng.integers(0, 5, n) / 4 + rng.normal(0, 1e-4, n),
+    "nearly tied": _near_ties,
+    "one far": lambda rng, n: np.r_[rng.random(n - 1), 1e6],
+}
+
+
+def wave(n, spacing="random", noise=0.3, seed=0):
+    """Distinct sorted x, and sin 12x with noise."""
+    rng = np.random.default_rng(seed)
+    x = np.unique(SPACINGS[spacing](rng, n))
+    return x, np.sin(12 * x) + noise * rng.standard_normal(len(x))
+
+
+def messy_wave(n=120, seed=0):
+    """Unsorted x with ties, y, and uneven weights."""
+    rng = np.random.default_rng(seed)
+    x, w = rng.integers(0, 41, n) / 40, rng.uniform(0.3, 3, n)
+    return x, np.sin(7 * x) + 0.3 * rng.standard_normal(n) / np.sqrt(w), w
