@@ -2,6 +2,8 @@
 
 import numpy as np
 
+import batten as bt
+
 
 def _near_ties(rng, n):
     centres = np.linspace(0, 1, n // 2)
@@ -30,3 +32,7 @@ def messy_wave(n=120, seed=0):
     rng = np.random.default_rng(seed)
     x, w = rng.integers(0, 41, n) / 40, rng.uniform(0.3, 3, n)
     return x, np.sin(7 * x) + 0.3 * rng.standard_normal(n) / np.sqrt(w), w
+
+
+# Every model of one predictor, set to choose its own smoothing.
+MODELS = {"smoothing": bt.SmoothingSpline}

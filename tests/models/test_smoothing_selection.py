@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracles import dense_scores, smoothing_problem
-from samples import SPACINGS, messy_wave, wave
 from sklearn.model_selection import KFold, LeaveOneOut, PredefinedSplit, TimeSeriesSplit
 
 import batten as bt
+from tests.oracles import dense_scores, smoothing_problem
+from tests.samples import SPACINGS, messy_wave, wave
 
 CRITERIA = ["auto", "gcv", "loocv", "reml", "kfold"]
 

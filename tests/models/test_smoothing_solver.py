@@ -3,11 +3,16 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracles import exact_smoothing_spline, exact_unit_errors, reinsch_matrices, smoothing_problem
-from samples import SPACINGS, messy_wave, wave
 from scipy.interpolate import CubicSpline, make_smoothing_spline
 
 import batten as bt
+from tests.oracles import (
+    exact_smoothing_spline,
+    exact_unit_errors,
+    reinsch_matrices,
+    smoothing_problem,
+)
+from tests.samples import SPACINGS, messy_wave, wave
 
 
 def assert_exact(x, y, lam, w=None):
@@ -94,7 +99,9 @@ def test_standard_errors_match_high_precision(spacing, lam):
     for deriv in range(4):
         expected = exact_unit_errors(x, w, lam, points, deriv)
         found = fit.band(points, deriv=deriv).se / fit.sigma_
-        assert_allclose(found, expected, rtol=1e-8, atol=1e-15 * expected.max() * (deriv == 2) + 1e-40)
+        assert_allclose(
+            found, expected, rtol=1e-8, atol=1e-15 * expected.max() * (deriv == 2) + 1e-40
+        )
 
 
 def test_wage_at_sixteen_df(wage):

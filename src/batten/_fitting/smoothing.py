@@ -21,7 +21,7 @@ class SmoothingSolution(PiecewiseSolution):
     def __init__(
         self, data: Dataset, rule: PenaltyRule, cv: Any, tails: Tails, n_threads: int
     ) -> None:
-        self.rows, knot_offsets = data.curves.sorted(n_threads)
+        self.rows, knot_offsets, spare = data.curves.sorted(n_threads)
         roles = None
         if rule.uses_folds:
             roles = split_rows(cv, data).take(np.argsort(data.curves.x, kind="stable"), axis=1)
@@ -30,7 +30,7 @@ class SmoothingSolution(PiecewiseSolution):
         self.lam, self.selection = rule.decide(
             n_curves, lambda name: kernels.SmoothingSearch(knots, CRITERIA[name], roles, n_threads)
         )
-        table = np.empty((knot_offsets[-1], 4))
+        table = spare.reshape(-1, 4)[: knot_offsets[-1]]
         self.statistics = np.empty((n_curves, kernels.Statistic.N_STATISTICS))
         kernels.solve_smoothing(knots, self.lam, table, self.statistics, n_threads)
         self.pieces = PieceTable(knots.distinct_x, table, tails, knot_offsets)
@@ -45,7 +45,7 @@ class SmoothingSolution(PiecewiseSolution):
 
     def count_jumps(self, deriv: int) -> Indices:
         """The third derivative jumps at every inner knot."""
-        return (np.diff(self.pieces.offsets) - 2) * (deriv == 3)
+        return np.where(deriv == 3, np.diff(self.pieces.offsets) - 2, 0)
 
 
 def _pool(rows: Curves, knot_offsets: Indices) -> kernels.Knots:

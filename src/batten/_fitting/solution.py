@@ -97,7 +97,7 @@ class PiecewiseSolution(Solution):
         count = len(self.pieces.table)
         errors = self.error_polynomials(np.arange(count), count, n_threads)
         lengths = kernels.path_lengths(self.pieces.kernel, errors, deriv)
-        return lengths, self.count_jumps(deriv) + 1.0
+        return lengths, np.asarray(self.count_jumps(deriv) + 1, float)
 
     def outline(self, curve: int, n_points: int) -> Floats:
         """An even grid, and both sides of enough breaks to show steps and crowded stretches."""

@@ -35,6 +35,8 @@ def read_predictor(values: Data, name: str) -> tuple[Floats, Clock | None]:
 
 def read_points(values: Data, name: str, clock: Clock | None) -> Floats:
     """Read new values of x, which must be of the same kind as those of the fit."""
+    if clock is None and type(values) is np.ndarray and values.dtype is FLOAT:
+        return values
     array, kind = _unwrap(values, name)
     expected = clock.kind if clock else None
     if kind == expected:
@@ -111,7 +113,9 @@ def _unmask(values: np.ma.MaskedArray[Any, Any], name: str) -> tuple[NDArray[Any
     shown = ~np.ma.getmaskarray(values)
     hidden_as_none = values.dtype.kind not in "biufmM"
     array, kind = _convert(
-        np.where(shown, values.data.astype(object), np.array(None)) if hidden_as_none else values.data,
+        np.where(shown, values.data.astype(object), np.array(None))
+        if hidden_as_none
+        else values.data,
         name,
     )
     return np.where(shown, array, np.array("NaT" if kind else np.nan, array.dtype)), kind

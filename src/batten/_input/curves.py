@@ -24,16 +24,20 @@ class Curves:
     w: Floats | None
     offsets: Indices
 
-    def sorted(self, n_threads: int) -> tuple[Curves, Indices]:
-        """A copy with each curve in order of x, and offsets that count its distinct x."""
+    def sorted(self, n_threads: int) -> tuple[Curves, Indices, Floats]:
+        """A copy with each curve in order of x, and offsets that count its distinct x.
+
+        The sort's scratch, four doubles a row, is returned for reuse. All of it is one block,
+        because fresh pages from the system can cost more than the fit that fills them.
+        """
         size = len(self.x)
-        w = None if self.w is None else np.empty(size)
-        copy = Curves(np.empty(size), np.empty(size), w, self.offsets)
-        distinct_offsets = np.zeros(len(self.offsets), np.intp)
+        memory = np.empty((6 if self.w is None else 7, size))
+        x, y, w = memory[4], memory[5], None if self.w is None else memory[6]
+        scratch, distinct_offsets = memory[:4].ravel(), np.zeros(len(self.offsets), np.intp)
         kernels.sort_curves(
-            self.x, self.y, self.w, self.offsets, copy.x, copy.y, w, distinct_offsets, n_threads
+            self.x, self.y, self.w, self.offsets, x, y, w, distinct_offsets, scratch, n_threads
         )
-        return copy, distinct_offsets
+        return Curves(x, y, w, self.offsets), distinct_offsets, scratch
 
 
 @dataclass(slots=True)

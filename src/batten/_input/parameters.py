@@ -17,15 +17,18 @@ MAX_CANDIDATES = 10_000
 
 def check_number(value: Any, name: str, least: float, most: float = math.inf) -> float:
     """A real number from `least` to `most`."""
-    if type(value) is not float and (not isinstance(value, numbers.Real) or value is True):
+    if type(value) is not float and (
+        isinstance(value, bool) or not isinstance(value, numbers.Real)
+    ):
         raise TypeError(f"{name} must be a number, but it is {value!r}")
-    if not least <= value <= most:
-        limit = f"at least {least:,}" if most == math.inf else f"from {least:,} to {most:,}"
+    number = float(value)
+    if not least <= number <= most:
+        limit = f"at most {most:,}" if number > most else f"at least {least:,}"
         raise ValueError(f"{name} must be {limit}, but it is {value}")
-    return float(value)
+    return number
 
 
-def check_integer(value: Any, name: str, least: int, most: float = math.inf) -> int:
+def check_integer(value: Any, name: str, least: int, most: float = 2**31 - 1) -> int:
     """A whole number from `least` to `most`."""
     if type(value) is int and least <= value <= most:
         return value

@@ -5,6 +5,7 @@ cdef extern from "lanes.h" nogil:
     ctypedef double lanes
     lanes splat(double value)
     lanes load(const double* source)
+    lanes gather(const double* source, const Py_ssize_t* at)
     void store(double* target, lanes values)
     lanes lanes_min(lanes a, lanes b)  # b where either is NaN
     lanes lanes_max(lanes a, lanes b)

@@ -95,15 +95,15 @@ def sort_curves(
     const double[::1] x not None, const double[::1] y not None, const double[::1] w,
     const Py_ssize_t[::1] offsets not None,
     double[::1] sorted_x not None, double[::1] sorted_y not None, double[::1] sorted_w,
-    Py_ssize_t[::1] distinct_offsets not None, int n_threads,
+    Py_ssize_t[::1] distinct_offsets not None, double[::1] scratch not None, int n_threads,
 ):
-    """Copy each curve's rows in order of x, and keep a running count of distinct x."""
-    cdef Py_ssize_t curve, i, first, n, distinct, longest = 0, n_curves = offsets.shape[0] - 1
+    """Copy each curve's rows in order of x, and keep a running count of distinct x.
+
+    `scratch` needs four doubles for each row of the longest curve.
+    """
+    cdef Py_ssize_t curve, i, first, n, distinct, n_curves = offsets.shape[0] - 1
     cdef bint weighted = w is not None
-    cdef Entry* entries = NULL
-    cdef double[::1] scratch = None
-    for curve in range(n_curves):
-        longest = max(longest, offsets[curve + 1] - offsets[curve])
+    cdef Entry* entries
     with nogil:
         for curve in range(n_curves):
             first, n = offsets[curve], offsets[curve + 1] - offsets[curve]
@@ -114,10 +114,7 @@ def sort_curves(
                 if weighted:
                     memcpy(writable_span(sorted_w, first, n), span(w, first, n), 8 * n)
             else:
-                if entries == NULL:
-                    with gil:
-                        scratch = np.empty(4 * longest)
-                    entries = <Entry*>&scratch[0]
+                entries = <Entry*>writable_span(scratch, 0, 4 * n)
                 for i in range(n):
                     entries[i] = Entry(x[first + i] + 0.0, first + i)  # -0.0 becomes 0.0
                 sort_entries(entries, entries + n, n, 0, n_threads)

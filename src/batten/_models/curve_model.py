@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from .._errors import BattenWarning, NotFittedError
+from .._fitting.solution import Solution
 from .._input.columns import as_vector, read_numbers, read_points, refuse_first
 from .._input.curves import Dataset, Source, clean_rows, read_dataset
 from .._input.parameters import check_choice, check_integer, check_number, check_threads
-from .._fitting.solution import Solution
 from .._kernels import kernels
 from .._report import bands
 from .._report.bands import Band

@@ -81,7 +81,9 @@ def plot_selection(selection: Selection, ax: Axes | None) -> Axes:
     ax.plot(df[best], scores[best], "o", color="C3", label=label)
     if shown.any() and df[shown].max() > 20 * df[shown].min():
         ax.set_xscale("log")
+        ax.xaxis.set_major_locator(import_extra("matplotlib.ticker", "plot").LogLocator(10, (1, 3)))
         ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter("")
     ax.set(xlabel="degrees of freedom", ylabel=_CRITERION_LABELS[selection.criterion])
     ax.legend(frameon=False)
     return ax

@@ -39,8 +39,10 @@ def split_rows(cv: Any, data: Dataset) -> Roles:
     spelled_out = not hasattr(cv, "split") or hasattr(cv, "test_fold")
     kept = data.kept if spelled_out else None
     n_rows = len(data.curves.x if kept is None else kept)
-    roles = []
-    for train, test in cv.split(data.curves.x[:, None], data.curves.y) if hasattr(cv, "split") else cv:
+    roles: list[Roles] = []
+    for train, test in (
+        cv.split(data.curves.x[:, None], data.curves.y) if hasattr(cv, "split") else cv
+    ):
         _check_size(len(roles) + 1, n_rows)
         role = np.zeros(n_rows, np.int8)
         try:
@@ -63,10 +65,12 @@ def _seeded_folds(data: Dataset, n_folds: int) -> Roles:
     lengths = np.diff(curves.offsets)
     n_dealt = min(n_folds, int(lengths.max()))
     _check_size(n_dealt, len(curves.x))
-    deals = np.random.default_rng(0).random((-(-lengths.max() // n_dealt), n_dealt))
-    deals = deals.argsort(axis=1).ravel() if n_dealt < lengths.max() else np.arange(n_dealt)
+    draws = np.random.default_rng(0).random((-(-lengths.max() // n_dealt), n_dealt))
+    deals = draws.argsort(axis=1).ravel() if n_dealt < lengths.max() else np.arange(n_dealt)
     starts = np.repeat(curves.offsets[:-1], lengths)
-    keys = (curves.y, curves.x, starts) if curves.w is None else (curves.w, curves.y, curves.x, starts)
+    keys = (
+        (curves.y, curves.x, starts) if curves.w is None else (curves.w, curves.y, curves.x, starts)
+    )
     fold = np.empty(len(starts), np.intp)
     fold[np.lexsort(keys)] = deals[np.arange(len(starts)) - starts]
     held_out = fold == np.arange(n_dealt)[:, None]

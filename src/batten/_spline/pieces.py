@@ -81,10 +81,10 @@ class PieceTable:
         if self.tails.rule == "periodic":
             x = self.wrap(x)
         out, seen = self.kernel.evaluate(x, shares, deriv, n_threads)
-        if seen & kernels.SAW_INFINITE:
+        if seen and seen & kernels.SAW_INFINITE:
             refuse_first(np.isinf(x), x, "x", "must be finite")
         if seen and self.tails.rule == "raise":
-            outside = (np.isnan(out).reshape(-1, len(x)) & ~np.isnan(x)).any(axis=0)
+            outside = np.logical_or.reduce(np.isnan(out).reshape(-1, len(x))) & ~np.isnan(x)
             refuse_first(outside, x, "x", "must lie within the data when extrapolate='raise'")
         return out
 

@@ -42,6 +42,7 @@ cdef class Knots:
         self.tied = n_knots != row_offsets[self.n_curves]
         cdef double[:, ::1] work = np.empty((3, n_knots + 1))
         self.gap, self.y, self.w = work[0], work[1], work[2]
+        self.y[n_knots] = self.w[n_knots] = 0  # a blank knot, to pad lanes with
         if self.tied:
             self.x, self.knot_row = np.empty(n_knots), np.empty(n_knots + 1, np.intp)
         self.frames = <Frame*>allocate(self.n_curves, sizeof(Frame))

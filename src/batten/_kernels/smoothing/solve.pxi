@@ -25,11 +25,27 @@ cdef struct Run:
     Segment* segment
     Py_ssize_t step, remaining
 
-cdef struct Strip:
-    # A segment to a lane. Lanes that end early are padded with steps that change nothing.
-    lanes gap[SEGMENT + 1]
-    lanes omega[SEGMENT]
-    lanes y[SEGMENT]
+cdef struct Cursor:
+    # Where each lane reads. A lane that has finished rests on a blank knot, which changes nothing.
+    Py_ssize_t knot[LANES]
+    Py_ssize_t gap[LANES]
+    Py_ssize_t step[LANES]
+
+cdef struct Arrival:
+    # The left side on reaching a knot, and the knot.
+    Side side
+    lanes gap, omega, y
+
+
+cdef inline void aim(Cursor* cursor, Py_ssize_t k, Py_ssize_t knot, Py_ssize_t step) noexcept nogil:
+    cursor.knot[k], cursor.gap[k], cursor.step[k] = knot, knot + (step < 0), step
+
+
+cdef inline void advance(Cursor* cursor) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(LANES):
+        cursor.knot[k] += cursor.step[k]
+        cursor.gap[k] += cursor.step[k]
 
 
 cdef inline void load_side(Side* side, Py_ssize_t k, const double* values) noexcept nogil:
@@ -50,7 +66,7 @@ cdef class Solver:
     cdef Knots knots
     cdef Segment* segments
     cdef Run* runs
-    cdef Py_ssize_t n_segments, n_runs, n_problems, n_steps
+    cdef Py_ssize_t n_segments, n_runs, n_steps
     cdef int n_threads
     cdef Goal goal
     cdef double[:, ::1] table
@@ -66,7 +82,7 @@ cdef class Solver:
         PyMem_RawFree(self.runs)
 
     cdef void reset(self) noexcept nogil:
-        self.n_segments = self.n_runs = self.n_problems = self.n_steps = 0
+        self.n_segments = self.n_runs = self.n_steps = 0
 
     cdef void add(self, const Frame* f, Py_ssize_t problem, double lam) noexcept nogil:
         cdef Py_ssize_t i, count = ceil_div(f.count, SEGMENT), length = ceil_div(f.count, count)
@@ -91,70 +107,95 @@ cdef class Solver:
         spread(join_segments, <void*>self, ceil_div(self.n_segments, LANES), ns, self.n_threads)
         return 0
 
-    cdef void pack(
-        self, Strip* strip, Py_ssize_t k, const Segment* segment, Py_ssize_t step, Py_ssize_t length
-    ) noexcept nogil:
-        """Fill lane k, from the segment's right end if `step` is -1."""
-        cdef Py_ssize_t i, n = segment.count, start = 0 if step > 0 else n - 1
-        cdef const double* gap = span(self.knots.gap, segment.first, n + 1) + start + (step < 0)
-        cdef const double* w = span(self.knots.w, segment.first, n) + start
-        cdef const double* y = span(self.knots.y, segment.first, n) + start
-        cdef double precision = segment.precision
-        for i in range(n):
-            lane(&strip.gap[i])[k] = gap[i * step]
-            lane(&strip.omega[i])[k] = w[i * step] * precision
-            lane(&strip.y[i])[k] = y[i * step]
-        lane(&strip.gap[n])[k] = gap[n * step]
-        for i in range(n, length):
-            lane(&strip.gap[i + 1])[k] = lane(&strip.omega[i])[k] = lane(&strip.y[i])[k] = 0
-
     cdef void run_lanes(self, Run* runs, Py_ssize_t n_runs) noexcept nogil:
-        cdef Strip strip
+        cdef Py_ssize_t blank = self.knots.gap.shape[0] - 1
+        cdef const double* gap = span(self.knots.gap, 0, blank + 1)
+        cdef const double* w = span(self.knots.w, 0, blank + 1)
+        cdef const double* y = span(self.knots.y, 0, blank + 1)
+        cdef Py_ssize_t ahead[LANES]  # knots left in each lane's segment
+        cdef Py_ssize_t k, length
+        cdef lanes precision = splat(0)
+        cdef Segment* segment
+        cdef Cursor cursor, moving
         cdef Side side
-        cdef Py_ssize_t i, k, length
-        memset(&strip, 0, sizeof(Strip))
         clear_side(&side, 1)
+        for k in range(LANES):
+            aim(&cursor, k, blank, 0)
+            if k < n_runs:
+                segment = runs[k].segment
+                ahead[k], lane(&precision)[k] = segment.count, segment.precision
+                aim(&cursor, k, segment.first + (runs[k].step < 0) * (ahead[k] - 1), runs[k].step)
         while True:
-            length = 0
+            length = SEGMENT + 1
             for k in range(n_runs):
                 if runs[k].remaining:
-                    length = max(length, runs[k].segment.count)
-            if length == 0:
+                    length = min(length, ahead[k])
+            if length > SEGMENT:
                 return
-            for k in range(n_runs):
-                if runs[k].remaining:
-                    self.pack(&strip, k, runs[k].segment, runs[k].step, length)
-                    lane(&strip.gap[runs[k].segment.count])[k] = 0
-            for i in range(length):
-                cross_gap(&side, strip.gap[i])
-                take_knot(&side, strip.omega[i], strip.y[i])
+            moving = cursor
+            for _ in range(length):
+                cross_gap(&side, gather(gap, moving.gap))
+                take_knot(&side, gather(w, moving.knot) * precision, gather(y, moving.knot))
                 keep_in_range(&side)
+                advance(&moving)
+            cursor = moving
             for k in range(n_runs):
-                if runs[k].remaining:
+                ahead[k] -= length
+                if runs[k].remaining and ahead[k] == 0:
                     runs[k].segment += runs[k].step
                     runs[k].remaining -= 1
+                    ahead[k] = runs[k].segment.count
                     save_side(side, k, runs[k].segment.sides[runs[k].step < 0])
+                    if runs[k].remaining == 0:
+                        aim(&cursor, k, blank, 0)
+
+    cdef Py_ssize_t arrive(
+        self, const Segment** segments, Side left, Arrival* arrivals
+    ) noexcept nogil:
+        """Sweep a segment in each lane from the left. Return the length of the longest."""
+        cdef Py_ssize_t blank = self.knots.gap.shape[0] - 1
+        cdef const double* gap = span(self.knots.gap, 0, blank + 1)
+        cdef const double* w = span(self.knots.w, 0, blank + 1)
+        cdef const double* y = span(self.knots.y, 0, blank + 1)
+        cdef Py_ssize_t i, k, stop, done = 0
+        cdef lanes precision
+        cdef Cursor cursor
+        cdef Arrival* here
+        for k in range(LANES):
+            lane(&precision)[k] = segments[k].precision
+        while True:
+            stop = SEGMENT + 1
+            for k in range(LANES):
+                aim(&cursor, k, blank, 0)
+                if segments[k].count > done:
+                    aim(&cursor, k, segments[k].first + done, 1)
+                    stop = min(stop, segments[k].count)
+            if stop > SEGMENT:
+                return done
+            for i in range(done, stop):
+                here = arrivals + i
+                here.gap, here.y = gather(gap, cursor.knot), gather(y, cursor.knot)
+                here.omega = gather(w, cursor.knot) * precision
+                cross_gap(&left, here.gap)
+                here.side = left
+                take_knot(&left, here.omega, here.y)
+                keep_in_range(&left)
+                advance(&cursor)
+            done = stop
 
     cdef void join_lanes(self, Segment* segments, Py_ssize_t n_lanes) noexcept nogil:
-        cdef Strip strip
-        cdef Side arrived[SEGMENT]
+        cdef Arrival arrivals[SEGMENT]
+        cdef const Segment* in_lane[LANES]
         cdef Side ends[2]
-        cdef Py_ssize_t i, k, length = 0
-        cdef const Segment* segment
-        for k in range(n_lanes):
-            length = max(length, segments[k].count)
+        cdef lanes h
+        cdef Py_ssize_t i, k
         for k in range(LANES):
-            segment = segments + min(k, n_lanes - 1)
-            self.pack(&strip, k, segment, 1, length)
-            load_side(&ends[0], k, segment.sides[0])
-            load_side(&ends[1], k, segment.sides[1])
-
-        cdef Side left = ends[0], right = ends[1]
-        for i in range(length):
-            cross_gap(&left, strip.gap[i])
-            arrived[i] = left
-            take_knot(&left, strip.omega[i], strip.y[i])
-            keep_in_range(&left)
+            in_lane[k] = segments + min(k, n_lanes - 1)
+            load_side(&ends[0], k, in_lane[k].sides[0])
+            load_side(&ends[1], k, in_lane[k].sides[1])
+            lane(&h)[k] = self.knots.gap[in_lane[k].first + in_lane[k].count]
+        cdef Py_ssize_t length = self.arrive(in_lane, ends[0], arrivals)
+        cdef Side left, right = ends[1]
 
         # Each knot's results overwrite the state that arrived there.
         cdef lanes omega, y, without, variance, value, inverse, residual
@@ -162,8 +203,9 @@ cdef class Solver:
         cdef lanes* out
         cdef bint coefficients = self.goal == COEFFICIENTS
         for i in range(length - 1, -1, -1):
-            cross_gap(&right, strip.gap[i + 1])
-            left, omega, y, out = arrived[i], strip.omega[i], strip.y[i], <lanes*>&arrived[i]
+            cross_gap(&right, h)
+            left, out = arrivals[i].side, <lanes*>&arrivals[i]
+            h, omega, y = arrivals[i].gap, arrivals[i].omega, arrivals[i].y
             # These three leave the knot's own rows out, so 1 - leverage is not a difference.
             without = determinant(&left, &right)
             variance = value_variance(&left, &right)
@@ -187,9 +229,9 @@ cdef class Solver:
             if coefficients:
                 segments[k].df = lane(&df)[k]
                 segments[k].loss = lane(&rss)[k] / segments[k].precision
-                self.write_table(segments + k, <double*>arrived + k)
+                self.write_table(segments + k, <double*>arrivals + k)
             else:
-                segments[k].loss = self.validation_loss(segments + k, <double*>arrived + k)
+                segments[k].loss = self.validation_loss(segments + k, <double*>arrivals + k)
 
     cdef void write_table(self, const Segment* segment, const double* joined) noexcept nogil:
         """Turn derivatives in the sweep's units into Taylor coefficients in the user's."""
@@ -207,7 +249,7 @@ cdef class Solver:
             row[1] = f.slope + joined[LANES] * per_x
             row[2] = joined[2 * LANES] * per_x2
             row[3] = joined[3 * LANES] * per_x3
-            joined += SIDE_SIZE * LANES
+            joined += sizeof(Arrival) // sizeof(double)
 
     cdef double validation_loss(self, const Segment* segment, const double* joined) noexcept nogil:
         """The weighted squared error of predicting rows from a fit that did not see them."""
@@ -216,7 +258,7 @@ cdef class Solver:
         cdef double loss = 0, value, slack, variance, w, y, rest, rest_gap, weight
         for knot in range(segment.first, segment.first + segment.count):
             value, slack, variance = joined[0], joined[LANES], joined[2 * LANES] * segment.precision
-            joined += SIDE_SIZE * LANES
+            joined += sizeof(Arrival) // sizeof(double)
             first, stop = self.knots.first_row_of(knot), self.knots.first_row_of(knot + 1)
             w, y = self.knots.w[knot], self.knots.y[knot]
             if self.goal == HELD_OUT_LOSS:

@@ -1,0 +1,18 @@
+"""Print the side-by-side tables: ``python -m benchmarks.compare [group or function ...]``."""
+
+import sys
+
+from .cases import smoothing
+from .harness import report
+
+GROUPS = {"smoothing": smoothing.CASES}
+
+if __name__ == "__main__":
+    for group, makers in GROUPS.items():
+        chosen = [m for m in makers if not sys.argv[1:] or {group, m.__name__} & set(sys.argv)]
+        if chosen:
+            print("\n| Work | Library | Time (one thread) | batten's lead (one thread) | Error |")
+            print("|---|---|---|---|---|")
+        for make in chosen:
+            for case in make():
+                report(case)

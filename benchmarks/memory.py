@@ -1,0 +1,48 @@
+"""Peak memory beyond the input, a process to a job: ``python -m benchmarks.memory`` (Linux)."""
+
+import multiprocessing
+import re
+import time
+from pathlib import Path
+
+import numpy as np
+
+import batten as bt
+
+from .harness import show_time
+
+
+def one_curve(model, n, shuffled=False, weighted=False):
+    rng = np.random.default_rng(0)
+    x = rng.random(n) if shuffled else np.sort(rng.random(n))
+    y, w = np.sin(12 * x) + 0.3 * rng.standard_normal(n), rng.random(n) + 1 if weighted else None
+    return n, lambda: model.fit(x, y, w)
+
+
+JOBS = {
+    "Smoothing spline, n = 1e7": lambda: one_curve(bt.SmoothingSpline(), 10**7),
+    "The same, shuffled, weighted, leave-one-out": lambda: one_curve(
+        bt.SmoothingSpline(criterion="loocv"), 10**7, shuffled=True, weighted=True
+    ),
+}
+
+
+def resident(field):
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def measure(title):
+    n_points, job = JOBS[title]()
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before, start = resident("VmRSS"), time.perf_counter()
+    job()
+    seconds, peak = time.perf_counter() - start, resident("VmHWM") - before
+    print(f"| {title} | {show_time(seconds)} | {peak / 1e6:,.0f} MB | {peak / n_points:.1f} |")
+
+
+if __name__ == "__main__":
+    print("| Work | Time | Peak memory | Bytes a point |\n|---|---|---|---|", flush=True)
+    for title in JOBS:
+        process = multiprocessing.get_context("spawn").Process(target=measure, args=(title,))
+        process.start()
+        process.join()

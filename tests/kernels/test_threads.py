@@ -1,0 +1,85 @@
+"""Threads change nothing but the time, and the right build is in use."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from batten._kernels import kernels
+from batten._kernels.threads import default_threads, run_tasks
+from tests.samples import MODELS, wave
+
+
+def large_band(name, n_threads):
+    x, y = wave(150_000)
+    order = np.random.default_rng(0).permutation(len(x))
+    return MODELS[name](n_threads=n_threads).fit(x[order], y[order]).band(x[order]).upper
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_results_are_identical_on_any_number_of_threads(name):
+    expected = large_band(name, 1)
+    with ThreadPoolExecutor(3) as callers:
+        for found in callers.map(large_band, [name] * 3, [2, 3, 16]):
+            assert_array_equal(found, expected)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_pool_survives_fork():
+    expected = large_band("smoothing", 2)
+    with multiprocessing.get_context("fork").Pool(1) as workers:
+        assert_array_equal(workers.apply_async(large_band, ("smoothing", 2)).get(60), expected)
+        assert workers.apply_async(two_tasks_meet).get(60)
+
+
+def two_tasks_meet():
+    barrier = threading.Barrier(2, timeout=30)
+    run_tasks(lambda _: barrier.wait(), 2, 2)
+    return not barrier.broken
+
+
+def test_a_failing_task_stops_the_rest():
+    done = []
+
+    def task(index):
+        if index == 3:
+            raise KeyboardInterrupt
+        done.append(index)
+
+    with pytest.raises(KeyboardInterrupt):
+        run_tasks(task, 10**7, 2)
+    assert len(done) < 10**6
+
+
+def test_omp_num_threads_is_obeyed(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert default_threads() == 1
+
+
+def test_the_widest_usable_build_is_chosen():
+    wide = kernels.avx2_usable() and os.getenv("BATTEN_KERNELS") != "baseline"
+    assert kernels.__name__.endswith("_avx2" if wide else "_baseline")
+
+
+@pytest.mark.skipif(not kernels.__name__.endswith("_avx2"), reason="this is the baseline build")
+def test_the_baseline_build_passes_the_whole_suite(request):
+    command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider"]
+    environment = {**os.environ, "BATTEN_KERNELS": "baseline"}
+    run = subprocess.run(
+        command, cwd=request.config.rootpath, env=environment, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stdout[-3000:]
+
+
+def test_importing_loads_no_optional_or_slow_library():
+    code = "import sys, batten; print(*{m.partition('.')[0] for m in sys.modules})"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert "batten" in loaded.split()
+    assert not {"scipy", "narwhals", "matplotlib", "pandas", "sklearn"} & set(loaded.split())

@@ -1,0 +1,37 @@
+"""The three kinds of band."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.interpolate import CubicSpline
+
+import batten as bt
+from tests.oracles import smoothing_problem
+from tests.samples import MODELS, messy_wave
+
+GRID = np.linspace(0, 1, 1001)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_pointwise_bands_use_students_quantile(name):
+    x, y, w = messy_wave()
+    fit = MODELS[name]().fit(x, y, w)
+    curve, new = fit.band(GRID, 0.8), fit.band(GRID, 0.8, kind="prediction", sample_weight=4)
+    assert_allclose(new.se**2, curve.se**2 + fit.sigma_**2 / 4)
+    for band in curve, new:
+        expected = stats.t.interval(0.8, len(x) - fit.df_, fit.predict(GRID), band.se)
+        assert_allclose([band.lower, band.upper], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(("deriv", "most"), [(0, 0.96), (1, 0.97), (2, 0.98), (3, 0.97)])
+def test_simultaneous_band_holds_posterior_draws(deriv, most):
+    x, y, w = messy_wave()
+    fit = bt.SmoothingSpline().fit(x, y, w)
+    design, penalty = smoothing_problem(x)
+    covariance = np.linalg.inv(design.T * w @ design + fit.lam_ * penalty) * fit.sigma_**2
+    draws = stats.multivariate_t(shape=covariance, df=len(x) - fit.df_, seed=0).rvs(10_000)
+    errors = CubicSpline(np.unique(x), draws.T, bc_type="natural")(GRID[1:-1], deriv)
+    band = fit.band(GRID[1:-1], deriv=deriv, kind="simultaneous")
+    held = (np.abs(errors.T) <= band.upper - band.mean).all(axis=1).mean()
+    assert 0.945 <= held <= most

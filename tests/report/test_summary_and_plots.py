@@ -1,0 +1,62 @@
+"""What a reader is shown."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import batten as bt
+from tests.samples import MODELS, messy_wave
+
+
+@pytest.fixture(params=MODELS)
+def fit(request):
+    x, y, _ = messy_wave()
+    return MODELS[request.param]().fit(pd.Series(x, name="<b>"), pd.Series(y, name=r"$\bad{$"))
+
+
+def test_summary_gives_the_figures_and_keeps_labels_as_text(fit):
+    text, html = str(fit.summary()), fit.summary()._repr_html_()
+    assert r"of $\bad{$ on <b>" in text
+    assert "on &lt;b&gt;" in html
+    for figure in fit.df_, fit.sigma_, fit.rmse_:
+        assert f"{figure:.5g}" in text
+        assert f"{figure:.5g}" in html
+
+
+@pytest.mark.parametrize("deriv", [0, 1])
+def test_plot_draws_the_curve_and_its_band(fit, deriv):
+    ax = fit.plot(deriv=deriv, level=0.9)
+    ax.figure.canvas.draw()
+    x, y = ax.lines[-1].get_data()
+    band = fit.band(x, 0.9, deriv)
+    assert_array_equal(y, band.mean)
+    assert_allclose(ax.collections[-1].get_paths()[0].vertices[:, 1].max(), band.upper.max())
+    assert ax.get_xlabel() == "<b>"
+
+
+def test_selection_plot_marks_the_choice(fit):
+    x, y = fit.selection_.plot().lines[-1].get_data()
+    assert_allclose([x[0], y[0]], [fit.df_, fit.selection_.scores.min()])
+
+
+def test_times_are_plotted_as_times():
+    x, y, _ = messy_wave()
+    times = np.datetime64("2024-01-01") + np.rint(x * 40).astype("m8[D]")
+    assert bt.SmoothingSpline().fit(times, y).plot().lines[0].get_xdata()[-1] == times.max()
+
+
+def test_missing_matplotlib_names_the_command(fit, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(ImportError, match="pip install matplotlib"):
+        fit.plot()
+
+
+def test_repr_and_parameters():
+    model = bt.SmoothingSpline(df=5).set_params(n_threads=1)
+    assert repr(model) == "SmoothingSpline(df=5, n_threads=1)"
+    assert model.get_params()["df"] == 5
+    with pytest.raises(ValueError, match="no parameter 'span'"):
+        model.set_params(span=1)
