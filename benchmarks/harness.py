@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+import timeit
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -27,14 +28,16 @@ class Call:
         return importlib.util.find_spec(self.needs) is not None
 
     def measure(self):
-        times = []
         with warnings.catch_warnings(action="ignore"):
-            while sum(times[1:]) < 0.5 and (len(times) < 2 or times[0] < 2) and sum(times) < 4:
-                result = None  # frees the last one outside the clock
-                start = time.perf_counter()
-                result = self.run()
-                times.append(time.perf_counter() - start)
-            return float(np.median(times[1:] or times)) / self.share, self.read(result)
+            start = time.perf_counter()
+            values = self.run()
+            first = time.perf_counter() - start
+            values = self.read(values)
+            if first > 2:
+                return first / self.share, values
+            calls = 1 + int(0.03 / min(timeit.repeat(self.run, number=1, repeat=2)))
+            times = timeit.repeat(self.run, number=calls, repeat=15 if first < 0.1 else 3)
+        return float(np.median(times)) / calls / self.share, values
 
 
 @dataclass

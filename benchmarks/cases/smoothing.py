@@ -85,7 +85,7 @@ def _evaluation(n, order):
     truth = (spline.coefficients[piece] * dx ** np.arange(4)).sum(axis=1).astype(float)
     return Case(
         f"Evaluate {n:,} {order} points",
-        lambda k: Call((lambda: spline(x, n_threads=k)) if k else lambda: spline(x)),
+        lambda n_threads: Call(lambda: spline(x, n_threads=n_threads)),
         truth,
         {"SciPy PPoly": Call(lambda: peer(x))},
     )

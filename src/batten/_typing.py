@@ -8,6 +8,6 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Flags: TypeAlias = NDArray[np.bool_]
-Roles: TypeAlias = NDArray[np.int8]
+Labels: TypeAlias = NDArray[np.int32]
 # Anything that holds a column: a list, an array, a series, a frame of one column.
 Data: TypeAlias = Any

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._input.curves import Curves, Dataset
 from .._kernels import kernels
-from .._selection.criteria import CRITERIA, split_rows
+from .._selection.criteria import CRITERIA
+from .._selection.folds import NO_FOLDS, split_rows
 from .._selection.penalty import PenaltyRule
 from .._spline.pieces import PieceTable, Tails
 from .._typing import Floats, Indices
@@ -22,13 +23,13 @@ class SmoothingSolution(PiecewiseSolution):
         self, data: Dataset, rule: PenaltyRule, cv: Any, tails: Tails, n_threads: int
     ) -> None:
         self.rows, knot_offsets, spare = data.curves.sorted(n_threads)
-        roles = None
+        folds = NO_FOLDS
         if rule.uses_folds:
-            roles = split_rows(cv, data).take(np.argsort(data.curves.x, kind="stable"), axis=1)
+            folds = split_rows(cv, data).of_rows(np.argsort(data.curves.x, kind="stable"))
         knots = _pool(self.rows, knot_offsets)
         n_curves = len(knot_offsets) - 1
         self.lam, self.selection = rule.decide(
-            n_curves, lambda name: kernels.SmoothingSearch(knots, CRITERIA[name], roles, n_threads)
+            n_curves, lambda name: kernels.SmoothingSearch(knots, CRITERIA[name], *folds, n_threads)
         )
         table = spare.reshape(-1, 4)[: knot_offsets[-1]]
         self.statistics = np.empty((n_curves, kernels.Statistic.N_STATISTICS))

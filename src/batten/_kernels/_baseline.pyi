@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from .._typing import Flags, Floats, Indices, Roles
+from .._typing import Flags, Floats, Indices, Labels
 
 MAX_TERMS: int
 NAN_TAILS: int
@@ -31,11 +31,6 @@ class Criterion(IntEnum):
     REML = 2
     LOOCV = 3
     KFOLD = 4
-
-class Role(IntEnum):
-    UNUSED = 0
-    TRAIN = 1
-    TEST = 2
 
 def avx2_usable() -> bool: ...
 def rows_are_clean(x: Floats, y: Floats, w: Floats | None) -> bool: ...
@@ -104,7 +99,12 @@ class Knots:
 
 class SmoothingSearch(Search):
     def __init__(
-        self, knots: Knots, criterion: Criterion, roles: Roles | None, n_threads: int
+        self,
+        knots: Knots,
+        criterion: Criterion,
+        labels: Labels | None,
+        n_folds: int,
+        n_threads: int,
     ) -> None: ...
 
 def solve_smoothing(

@@ -1,11 +1,12 @@
 """All kernels as one module, so that they inline each other and load in one import."""
 
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer  # no-cython-lint
 from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree  # no-cython-lint
 from libc.float cimport DBL_EPSILON  # no-cython-lint
 from libc.math cimport (  # no-cython-lint
     INFINITY, NAN, acos, exp, fabs, isfinite, isinf, isnan, log, sqrt
 )
-from libc.stdint cimport int8_t, int64_t, uint64_t  # no-cython-lint
+from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t  # no-cython-lint
 from libc.string cimport memcpy, memset  # no-cython-lint
 
 import numpy as np  # no-cython-lint

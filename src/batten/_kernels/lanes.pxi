@@ -100,6 +100,17 @@ cdef inline Range value_range(const double* values, Py_ssize_t count) noexcept n
     return found
 
 
+cdef object empty_array = np.empty
+
+
+cdef double* address_of(array) except? NULL:
+    """The data of a new array of doubles, for calls so short that a memoryview's cost shows."""
+    cdef Py_buffer buffer
+    PyObject_GetBuffer(array, &buffer, PyBUF_WRITABLE)
+    PyBuffer_Release(&buffer)
+    return <double*>buffer.buf
+
+
 cdef void* allocate(Py_ssize_t count, size_t size) except NULL nogil:
     """Zeroed memory for structs, to be released with PyMem_RawFree."""
     cdef void* memory = PyMem_RawCalloc(max(count, 1), size)

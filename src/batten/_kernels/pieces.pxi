@@ -256,15 +256,14 @@ cdef class Pieces:
         curve.lookup = Lookup(span(self.breaks, self.first_break[index], n), n, NULL, 0, 0, 0)
 
     cdef int run(
-        self, Query* query, const double[::1] x, const Py_ssize_t[::1] offsets, double[::1] out,
-        int n_threads,
+        self, Query* query, const double[::1] x, const Py_ssize_t[::1] offsets, out, int n_threads
     ) except -1:
-        cdef Py_ssize_t n_out = out.shape[0]
+        cdef Py_ssize_t n_out = len(out)
         query.pieces, query.x, query.n_x = <void*>self, span(x, 0, x.shape[0]), x.shape[0]
         query.offsets = NULL
         if offsets is not None:
             query.offsets = &offsets[0]
-        query.out = writable_span(out, 0, n_out)
+        query.out = address_of(out)
         query.n_threads = n_threads if self.n_curves == 1 else 1
         query.saw_outside = query.saw_infinite = False
         with nogil:
@@ -278,7 +277,7 @@ cdef class Pieces:
         """The values, curve by curve, at all of x or at each curve's share; and SAW_ flags."""
         cdef Query query
         query.deriv, query.out_row = deriv, NULL
-        out = np.empty(x.shape[0] * (self.n_curves if offsets is None else 1))
+        out = empty_array(x.shape[0] * (self.n_curves if offsets is None else 1))
         return out, self.run(&query, x, offsets, out, n_threads)
 
     def locate(self, const double[::1] x not None, const Py_ssize_t[::1] offsets, int n_threads):

@@ -317,11 +317,10 @@ cpdef enum Criterion:
     LOOCV
     KFOLD
 
-# A row's part in one split of K-fold cross-validation.
-cpdef enum Role:
-    UNUSED
-    TRAIN
-    TEST
+# K-fold cross-validation comes in rounds. In a round each row has a label: the fold that holds it
+# out, n_folds if it only ever trains, or -1 if it takes no part.
+cdef inline bint trains(int32_t label, Py_ssize_t fold) noexcept nogil:
+    return label >= 0 and label != fold
 
 
 cpdef double df_cost(double n) noexcept nogil:

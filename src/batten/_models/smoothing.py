@@ -38,7 +38,7 @@ class SmoothingSpline(CurveModel[SmoothingSolution]):
     --------
     >>> fit = SmoothingSpline(df=3).fit([0, 1, 2, 3, 4], [0.0, 0.9, 4.2, 8.8, 16.1])
     >>> fit.predict([2.5]).round(2)
-    array([6.92])
+    array([6.73])
     """
 
     _title = "Smoothing spline"

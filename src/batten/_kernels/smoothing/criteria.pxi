@@ -81,22 +81,24 @@ cdef Py_ssize_t count_near_ties(const double* x, Py_ssize_t n) noexcept nogil:
 
 
 cdef class SmoothingSearch(Search):
-    """`roles` has a row for each split of K-fold cross-validation, and is otherwise None."""
+    """`labels` has a row for each round of K-fold cross-validation, and is otherwise None."""
 
     cdef Knots knots
     cdef Frame* frame
     cdef Criterion criterion
-    cdef const int8_t[:, ::1] roles
+    cdef const int32_t[:, ::1] labels
+    cdef Py_ssize_t n_folds
     cdef Solver solver
     cdef int n_threads
     cdef double n, cost  # rows that GCV counts, and what it charges for a df
 
     def __init__(
-        self, Knots knots not None, Criterion criterion, const int8_t[:, ::1] roles, int n_threads
+        self, Knots knots not None, Criterion criterion, const int32_t[:, ::1] labels,
+        Py_ssize_t n_folds, int n_threads,
     ):
         cdef Py_ssize_t curve, longest = 0
-        self.knots, self.criterion, self.roles, self.n_threads = knots, criterion, roles, n_threads
-        self.n_curves = knots.n_curves
+        self.knots, self.criterion, self.n_threads = knots, criterion, n_threads
+        self.labels, self.n_folds, self.n_curves = labels, n_folds, knots.n_curves
         if criterion == LOOCV or criterion == KFOLD:
             for curve in range(knots.n_curves):
                 longest = max(longest, knots.frames[curve].count)
@@ -165,20 +167,21 @@ cdef class SmoothingSearch(Search):
 
     cdef int validate(self, const double* lam, Py_ssize_t count, double* score) except -1 nogil:
         cdef Frame* f = self.frame
-        cdef Py_ssize_t k, split, row, n_tested = 0
+        cdef Py_ssize_t k, turn, fold, row, n_tested = 0
         for k in range(count):
             score[k] = 0
         if self.criterion == LOOCV:
             n_tested = f.n_rows
             self.add_losses(lam, count, ONE_OUT_LOSS, score)
         else:
-            for split in range(self.roles.shape[0]):
-                self.solver.role = &self.roles[split, 0]
+            for turn in range(self.labels.shape[0]):
                 for row in range(f.first_row, f.first_row + f.n_rows):
-                    n_tested += self.roles[split, row] == TEST
-                self.knots.pool(f, self.solver.role)
-                self.add_losses(lam, count, HELD_OUT_LOSS, score)
-            self.knots.pool(f, NULL)
+                    n_tested += 0 <= self.labels[turn, row] < self.n_folds
+                for fold in range(self.n_folds):
+                    self.solver.label, self.solver.fold = &self.labels[turn, 0], fold
+                    self.knots.pool(f, self.solver.label, fold)
+                    self.add_losses(lam, count, HELD_OUT_LOSS, score)
+            self.knots.pool(f, NULL, 0)
         for k in range(count):
             score[k] = INFINITY if isnan(score[k]) else max(score[k], f.rounding) / n_tested
         return 0

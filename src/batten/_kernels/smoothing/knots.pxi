@@ -85,7 +85,7 @@ cdef class Knots:
         f.status = self.measure(f) if f.count >= 2 else TOO_FEW_X
         if f.status != FITTED:
             return
-        self.pool(f, NULL)
+        self.pool(f, NULL, 0)
 
         cdef const double* x = self.positions(f)
         cdef double* gap = writable_span(self.gap, f.first, f.count)
@@ -127,12 +127,12 @@ cdef class Knots:
         f.rounding = f.weight * (4 * DBL_EPSILON * max(size * f.y_scale, 0.5)) ** 2
         return FITTED
 
-    cdef void pool(self, Frame* f, const int8_t* role) noexcept nogil:
-        """Set each knot's weight and mean from its rows; only from TRAIN rows, given roles."""
+    cdef void pool(self, Frame* f, const int32_t* label, Py_ssize_t fold) noexcept nogil:
+        """Set each knot's weight and mean from its rows, or from those that train a fold."""
         cdef Py_ssize_t knot, row, first, stop
         cdef double weight, total, shift, origin, scatter = 0
         cdef Frame frame = f[0]
-        if role == NULL and not self.tied:
+        if label == NULL and not self.tied:
             for row in range(f.first, f.first + f.count):
                 self.y[row] = self.row_value(&frame, row)
             for row in range(f.first, f.first + f.count):
@@ -143,7 +143,7 @@ cdef class Knots:
             # Differences from one of the rows make the scatter of equal rows exactly 0.
             origin, total, shift = self.row_y[first], 0, 0
             for row in range(first, stop):
-                weight = self.row_weight(&frame, row) * (role == NULL or role[row] == TRAIN)
+                weight = self.row_weight(&frame, row) * (label == NULL or trains(label[row], fold))
                 total += weight
                 shift += weight * (self.row_y[row] - origin)
             if stop - first > 1:
@@ -154,7 +154,7 @@ cdef class Knots:
                     ) ** 2
             self.w[knot] = total
             self.y[knot] = self.row_value(&frame, first) + shift * frame.y_scale
-        if role == NULL:
+        if label == NULL:
             f.tie_scatter = scatter
 
 

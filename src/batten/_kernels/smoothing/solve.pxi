@@ -70,7 +70,8 @@ cdef class Solver:
     cdef int n_threads
     cdef Goal goal
     cdef double[:, ::1] table
-    cdef const int8_t* role
+    cdef const int32_t* label
+    cdef Py_ssize_t fold
 
     def __cinit__(self, Knots knots not None, Py_ssize_t most_segments, int n_threads):
         self.knots, self.n_threads = knots, n_threads
@@ -263,7 +264,7 @@ cdef class Solver:
             w, y = self.knots.w[knot], self.knots.y[knot]
             if self.goal == HELD_OUT_LOSS:
                 for row in range(first, stop):
-                    if self.role[row] == TEST:
+                    if self.label[row] == self.fold:
                         loss += self.knots.row_weight(f, row) * (
                             self.knots.row_value(f, row) - value - variance * w * y
                         ) ** 2
