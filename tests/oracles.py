@@ -5,6 +5,8 @@ import itertools
 
 import mpmath
 import numpy as np
+from scipy.interpolate import BSpline
+from scipy.linalg import null_space
 
 
 def exact_smoothing_spline(x, y, lam, w=None, digits=120):
@@ -103,3 +105,38 @@ def smoothing_problem(x):
     knots, which = np.unique(x, return_inverse=True)
     q, r = reinsch_matrices(knots)
     return np.eye(len(knots))[which], q @ np.linalg.solve(r, q.T)
+
+
+def padded_knots(low, knots, high, degree=3):
+    return np.r_[[low] * (degree + 1), knots, [high] * (degree + 1)]
+
+
+def bspline_problem(x, breaks, degree=3, periodic=False):
+    """SciPy's B-splines at x, and their penalty ∫f″² by Gauss quadrature."""
+    knots = padded_knots(breaks[0], breaks[1:-1], breaks[-1], degree)
+    basis = BSpline(knots, np.eye(len(knots) - degree - 1), degree)
+    if periodic:
+        ties = [basis(breaks[0], k) - basis(breaks[-1], k) for k in range(degree)]
+        basis = BSpline(knots, null_space([tie / np.abs(tie).max() for tie in ties]), degree)
+    nodes, weights = np.polynomial.legendre.leggauss(degree)
+    halves = np.diff(breaks)[:, None] / 2
+    curvature = basis((breaks[:-1, None] + halves * (1 + nodes)).ravel(), 2)
+    return basis, basis(x), curvature.T * (halves * weights).ravel() @ curvature
+
+
+def exact_spline_regression(x, y, w, knots, degree=3, lam=0):
+    """Fitted values and their standard errors for σ = 1, from truncated powers in 200 digits."""
+    with mpmath.workdps(200):
+        x, y, w, knots = ([mpmath.mpf(float(a)) for a in v] for v in (x, y, w, knots))
+        origin, end = min(x), max(x)
+        columns = [(origin, k) for k in range(degree + 1)] + [(t, degree) for t in knots]
+        design = np.array([[max(a - t, 0) ** k for t, k in columns] for a in x])
+        system = design.T * w @ design
+        if lam:  # cubic only: Simpson's rule is exact for a product of two linear pieces
+            for low, high in itertools.pairwise([origin, *knots, end]):
+                for at, share in (low, 1), ((low + high) / 2, 4), (high, 1):
+                    row = np.array([k * (k - 1) * max(at - t, 0) ** max(k - 2, 0) for t, k in columns])
+                    system = system + np.outer(row, row) * (lam * share * (high - low) / 6)
+        spread = design @ np.array((mpmath.matrix(system.tolist()) ** -1).tolist())
+        fitted = spread @ (design.T * w @ np.array(y))
+        return fitted.astype(float), np.sqrt((spread * design).sum(axis=1).astype(float))

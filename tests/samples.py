@@ -1,5 +1,7 @@
 """Seeded data for tests and benchmarks."""
 
+from functools import partial
+
 import numpy as np
 
 import batten as bt
@@ -34,5 +36,17 @@ def messy_wave(n=120, seed=0):
     return x, np.sin(7 * x) + 0.3 * rng.standard_normal(n) / np.sqrt(w), w
 
 
-# Every model of one predictor, set to choose its own smoothing.
-MODELS = {"smoothing": bt.SmoothingSpline}
+# Every model of one predictor. These choose their own smoothing.
+CHOOSING_MODELS = {
+    "smoothing": bt.SmoothingSpline,
+    "penalised": bt.PenalizedSpline,
+    "regression": bt.RegressionSpline,
+    "natural": bt.NaturalSpline,
+    "polynomial": bt.PolynomialRegression,
+    "steps": bt.StepRegression,
+}
+MODELS = {
+    **CHOOSING_MODELS,
+    "dense basis": partial(bt.BasisRegression, bt.PolynomialBasis(1) + bt.GaussianBasis()),
+    "spline basis": partial(bt.BasisRegression, bt.BSplineBasis(n_knots=6, degree=4)),
+}

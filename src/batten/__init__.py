@@ -1,5 +1,16 @@
 """Fast, exact curve fitting with splines."""
 
+from ._bases.basis import Basis
+from ._bases.functions import FourierBasis, FunctionBasis, GaussianBasis, PolynomialBasis
+from ._bases.splines import (
+    BSplineBasis, NaturalBasis, PeriodicBasis, StepBasis, TruncatedPowerBasis,
+)
+from ._models.basis_regression import BasisRegression
+from ._models.penalized import PenalizedSpline
+from ._models.regression import NaturalSpline, PolynomialRegression, RegressionSpline, StepRegression
+from ._report.anova import anova
+from ._report.table import Table
+from ._spline.interpolation import interpolate
 from ._errors import BattenWarning, NotFittedError
 from ._models.smoothing import SmoothingSpline
 from ._report.bands import Band
@@ -11,6 +22,25 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Band",
+    "Basis",
+    "FourierBasis",
+    "FunctionBasis",
+    "GaussianBasis",
+    "PolynomialBasis",
+    "BSplineBasis",
+    "NaturalBasis",
+    "PeriodicBasis",
+    "StepBasis",
+    "TruncatedPowerBasis",
+    "BasisRegression",
+    "PenalizedSpline",
+    "NaturalSpline",
+    "PolynomialRegression",
+    "RegressionSpline",
+    "StepRegression",
+    "anova",
+    "Table",
+    "interpolate",
     "BattenWarning",
     "Extrema",
     "NotFittedError",

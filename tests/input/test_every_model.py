@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import batten as bt
-from tests.samples import MODELS, messy_wave
+from tests.samples import CHOOSING_MODELS, MODELS, messy_wave
 
 X, Y, W = messy_wave()
 GRID = np.linspace(0.013, 0.987, 23)
@@ -20,8 +20,13 @@ GRID = np.linspace(0.013, 0.987, 23)
 
 @pytest.fixture(params=MODELS)
 def model(request):
-    """Makes a model that chooses its own smoothing."""
     return MODELS[request.param]
+
+
+def only(*left_out):
+    """For what a model can do only if it chooses its own smoothing."""
+    chosen = {name: model for name, model in CHOOSING_MODELS.items() if name not in left_out}
+    return pytest.mark.parametrize("model", chosen.values(), ids=chosen)
 
 
 def assert_same(fit, expected, at=GRID, tolerance=1e-9):
@@ -154,6 +159,7 @@ WITH_GAPS = {
     "pd.NA as object": lambda v: pd.Series(np.where(GAPS, np.array(pd.NA), v)),
     "polars null": lambda v: pl.Series(np.where(GAPS, None, v).tolist()),
     "arrow null": lambda v: pa.array(v, mask=GAPS),
+    "arrow dictionary": lambda v: pa.array(v, mask=GAPS).dictionary_encode(),
     "masked": lambda v: np.ma.array(np.where(GAPS, -np.inf, v), mask=GAPS),
     "masked text": lambda v: np.ma.array(np.where(GAPS, "n/a", v.astype(object)), mask=GAPS),
 }
@@ -245,6 +251,7 @@ HOLDERS = {
     "categorical": lambda v: pd.Series(v, dtype="category"),
     "pandas frame": lambda v: pd.DataFrame({"a": v}),
     "polars frame": lambda v: pl.DataFrame({"a": v.astype(int)}),
+    "arrow": lambda v: pa.array(v.astype(int)),
     "arrow table": lambda v: pa.table({"a": v}),
 }
 
@@ -278,6 +285,7 @@ def test_zero_weight_is_no_row(model):
     assert (fit.n_, fit.n_missing_) == (len(X), 0)
 
 
+@only()
 def test_two_or_three_distinct_x(model):
     assert_allclose(model().fit([1, 3], [2, 6]).predict([1, 3]), [2, 6])
     assert_allclose(model().fit([1, 1, 3, 3], [1, 3, 5, 7]).predict([1, 3]), [2, 6])
@@ -290,12 +298,14 @@ def test_constant_y(model, level):
     assert_allclose([band.lower, band.upper], level, rtol=1e-14)
 
 
+@only("steps")
 def test_noise_free_y(model):
     x = np.linspace(0, 1, 200)
     assert_allclose(model().fit(x, 3 * x - 1).predict(GRID), 3 * GRID - 1, atol=1e-13)
     assert_allclose(model().fit(x, np.sin(7 * x)).predict(GRID), np.sin(7 * GRID), atol=1e-4)
 
 
+@only("steps")
 def test_most_x_equal(model):
     x = np.r_[np.full(140, 0.5), np.linspace(0, 1, 60)]
     y = np.sin(4 * x) + 0.05 * np.random.default_rng(6).standard_normal(200)
@@ -323,3 +333,14 @@ def test_pickles(model):
     copy = pickle.loads(pickle.dumps(fit))
     assert_array_equal(copy.band(GRID).upper, fit.band(GRID).upper)
     assert str(copy.summary()) == str(fit.summary())
+
+
+@only()
+def test_far_clusters_log_spacing_and_one_far_x(model):
+    """Residuals are orthogonal to the constant, and the leverages sum to df, only if exact."""
+    rng = np.random.default_rng(7)
+    for x in np.r_[rng.random(150), 1e3 + rng.random(150)], np.logspace(-9, 0, 300), np.r_[X, 1e3]:
+        y = np.sin(np.argsort(np.argsort(x)) / 30) + 0.1 * rng.standard_normal(len(x))
+        fit = model().fit(x, y)
+        assert abs(np.mean(y - fit.predict(x))) < 1e-9
+        assert fit.leverage(x).sum() == pytest.approx(fit.df_, rel=1e-8)

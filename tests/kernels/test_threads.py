@@ -19,7 +19,8 @@ from tests.samples import MODELS, wave
 def large_band(name, n_threads):
     x, y = wave(150_000)
     order = np.random.default_rng(0).permutation(len(x))
-    return MODELS[name](n_threads=n_threads).fit(x[order], y[order]).band(x[order]).upper
+    fit = MODELS[name](n_threads=n_threads).fit(x[order], y[order])
+    return np.r_[fit.band(x[order]).upper, fit.selection_.scores if fit.selection_ else []]
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -56,6 +57,17 @@ def test_a_failing_task_stops_the_rest():
     with pytest.raises(KeyboardInterrupt):
         run_tasks(task, 10**7, 2)
     assert len(done) < 10**6
+
+
+def test_a_thread_can_fit_after_the_main_one_has_ended():
+    code = (
+        "import threading, numpy, batten\n"
+        "def fit():\n"
+        "    threading.main_thread().join()\n"
+        "    print(batten.SmoothingSpline(n_threads=2).fit(*[numpy.arange(2e5)] * 2).n_)\n"
+        "threading.Thread(target=fit).start()"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "200000"
 
 
 def test_omp_num_threads_is_obeyed(monkeypatch):

@@ -108,13 +108,15 @@ def test_choice_is_independent_of_units_and_order(criterion, x_unit, y_unit, w_u
 
 @pytest.mark.parametrize("criterion", ["auto", "gcv", "loocv", "reml"])
 @pytest.mark.parametrize("seed", range(10))
-def test_near_ties_choose_as_ties_do(criterion, seed):
+@pytest.mark.parametrize("replicates", [4, 20])
+def test_near_ties_choose_as_ties_do(criterion, seed, replicates):
     rng = np.random.default_rng(seed)
-    x = np.repeat(np.arange(10.0), 4)
-    y = np.sin(x) + 0.3 * rng.standard_normal(40)
+    x = np.repeat(np.arange(10.0), replicates)
+    y = np.sin(x) + 0.3 * rng.standard_normal(len(x))
     model = bt.SmoothingSpline(criterion=criterion)
     expected = model.fit(x, y).df_
-    assert model.fit(x + 1e-13 * (np.arange(40) % 4), y).df_ == pytest.approx(expected, rel=1e-6)
+    jitter = 1e-13 * np.tile(np.arange(replicates), 10)
+    assert model.fit(x + jitter, y).df_ == pytest.approx(expected, rel=1e-6)
 
 
 def test_far_clusters_are_each_resolved():
@@ -123,9 +125,34 @@ def test_far_clusters_are_each_resolved():
     assert np.abs(fit.predict(x) - np.sin(12 * x)).max() < 0.15
 
 
-def test_copied_rows_do_not_pass_for_absence_of_noise():
+@pytest.mark.parametrize("x", [np.r_[0:6, 10**9 : 10**9 + 6], np.r_[0:11, 10**9]])
+def test_a_few_far_points_are_not_near_ties(x):
+    y = np.sin(x % 10**9 / 1.5) + 0.02 * np.random.default_rng(0).standard_normal(12)
+    assert bt.SmoothingSpline().fit(x, y).rmse_ < 0.04
+
+
+def test_gcv_has_its_limit_at_zero():
+    x = np.arange(30.0)
+    y, penalty = np.sin(x / 4), smoothing_problem(x)[1]
+    found = bt.SmoothingSpline(lam=[0, 1], criterion="gcv").fit(x, y).selection_.scores[0]
+    assert found == pytest.approx(30 * np.sum((penalty @ y) ** 2) / np.trace(penalty) ** 2)
+
+
+def test_warns_if_nothing_can_be_scored():
+    with pytest.warns(bt.BattenWarning, match="No df could be scored"):
+        assert bt.SmoothingSpline(df=[26, 28]).fit(*wave(30)).df_ == pytest.approx(26)
+
+
+def test_no_band_from_a_search_that_ends_at_interpolation():
+    fit = bt.SmoothingSpline(criterion="reml").fit(*wave(30, "even", noise=0))
+    with pytest.warns(bt.BattenWarning, match="passes through every row"):
+        assert np.isnan(fit.band([0.5]).upper).all()
+
+
+@pytest.mark.parametrize("shift", [0, 1e-13])
+def test_copied_rows_do_not_pass_for_absence_of_noise(shift):
     x, y = wave(80)
-    once, twice = bt.SmoothingSpline().fit(x, y), bt.SmoothingSpline().fit([*x, *x], [*y, *y])
+    once, twice = bt.SmoothingSpline().fit(x, y), bt.SmoothingSpline().fit([*x, *x + shift], [*y, *y])
     assert_allclose(twice.predict(x), once.predict(x), atol=1e-8)
 
 

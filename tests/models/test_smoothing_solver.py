@@ -145,8 +145,14 @@ def test_bad_settings(settings, message):
         bt.SmoothingSpline(**settings).fit(*wave(20))
 
 
-def test_gaps_too_fine_to_interpolate_are_smoothed_or_refused():
-    x, y = np.array([0, 1e-200, 1, 2, 3]), np.array([1.0, 2, 0, 4, 3])
+def test_interpolates_across_the_finest_gap():
+    x = [0, 2e-23, 1]
+    assert_allclose(bt.SmoothingSpline(lam=0).fit(x, [0, 1, 0]).predict(x), [0, 1, 0], atol=1e-12)
+
+
+@pytest.mark.parametrize("gap", [1e-35, 1e-200])
+def test_gaps_too_fine_to_interpolate_are_smoothed_or_refused(gap):
+    x, y = np.array([0, gap, 1, 2, 3]), np.array([1.0, 2, 0, 4, 3])
     tied = bt.SmoothingSpline(lam=0.1).fit(x.round(), y)
     assert_allclose(bt.SmoothingSpline(lam=0.1).fit(x, y).predict(x), tied.predict(x), rtol=1e-13)
     with pytest.raises(ValueError, match="cannot be interpolated"):

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import batten as bt
-from tests.samples import MODELS, messy_wave
+from tests.samples import CHOOSING_MODELS, MODELS, messy_wave
 
 
 @pytest.fixture(params=MODELS)
@@ -37,6 +37,7 @@ def test_plot_draws_the_curve_and_its_band(fit, deriv):
     assert ax.get_xlabel() == "<b>"
 
 
+@pytest.mark.parametrize("fit", CHOOSING_MODELS, indirect=True)
 def test_selection_plot_marks_the_choice(fit):
     x, y = fit.selection_.plot().lines[-1].get_data()
     assert_allclose([x[0], y[0]], [fit.df_, fit.selection_.scores.min()])

@@ -82,6 +82,8 @@ def test_roots_on_breaks_touches_and_jumps():
     assert_allclose(parabola.solve(0), [0], atol=1e-7)
     assert_allclose(parabola.extrema().x, [0], atol=1e-14)
     assert parabola.solve(-1).size == 0
+    wide = bt.SmoothingSpline(lam=0).fit(np.logspace(0, 18, 60), (-1) ** np.arange(60)).spline_
+    assert len(wide.extrema().x) == 58
     steps = bt.Spline([0, 1, 2, 3], [[0], [2], [1]])
     assert steps.solve(1.5).size == 0
     assert_array_equal(steps.solve(2), [1])

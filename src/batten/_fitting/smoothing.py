@@ -37,12 +37,13 @@ class SmoothingSolution(PiecewiseSolution):
         self.pieces = PieceTable(knots.distinct_x, table, tails, knot_offsets)
         self.n_rows = self.rows.offsets[1:] - self.rows.offsets[:-1]
 
-    def error_polynomials(self, slot: Indices, count: int, n_threads: int) -> Floats:
-        """For each knot whose slot is not -1, polynomials whose squares sum to se²."""
+    def error_polynomials(self, rows: Indices, n_threads: int) -> tuple[Floats, Indices]:
+        """Sweep the data again, and keep only the pieces that are asked for."""
+        slot, count = kernels.assign_slots(rows, len(self.pieces.table))
         errors = np.zeros((count, 4, 4))
         knots = _pool(self.rows, self.pieces.offsets)
         kernels.smoothing_errors(knots, self.lam, slot, errors, n_threads)
-        return errors
+        return errors, slot
 
     def count_jumps(self, deriv: int) -> Indices:
         """The third derivative jumps at every inner knot."""

@@ -12,6 +12,20 @@ from .._selection.result import Selection
 from .._spline.pieces import PieceTable
 from .._typing import Floats, Indices
 
+FAILURES = {
+    kernels.Status.TOO_FEW_X: "At least 2 distinct x are needed",
+    kernels.Status.DF_TOO_LARGE: (
+        "df is too large: it cannot exceed the number of distinct x, or of basis functions"
+    ),
+    kernels.Status.OUT_OF_RANGE: (
+        "The data is out of range: the span of x must lie within 1e±50, the largest |y| and the "
+        "largest weight within 1e±100, and y / span^degree within 1e±280; "
+        "gaps below 1e-23 of the span cannot be interpolated"
+    ),
+    kernels.Status.UNDETERMINED: "There are too few distinct x to determine every coefficient",
+    kernels.Status.KNOT_OUTSIDE: "Every knot must lie strictly inside the range of x",
+}
+
 
 class Solution(ABC):
     """Fitted curves. Results come curve by curve, at all of x or at each curve's share of it.
@@ -41,6 +55,19 @@ class Solution(ABC):
     def outline(self, curve: int, n_points: int) -> Floats:
         """Values of x, across the data, at which to draw a curve."""
 
+    def has_rows_of(self, other: Solution) -> bool:
+        """Whether both are fits of one curve to the same rows, as far as they remember."""
+        if not len(self.n_rows) == len(other.n_rows) == 1 or self.n_rows != other.n_rows:
+            return False
+        weights = (s.statistics[0, kernels.Statistic.WEIGHT] for s in (self, other))
+        mine, theirs = np.sort(self.rows.y), np.sort(other.rows.y)
+        sampled = min(len(mine), len(theirs)) < self.n_rows[0]
+        return bool(np.isclose(*weights, atol=0)) and (sampled or np.array_equal(mine, theirs))
+
+    def explain_failure(self, curve: int) -> str:
+        """Why a curve could not be fitted."""
+        return FAILURES[kernels.Status(int(self.statistics[curve, kernels.Statistic.STATUS]))]
+
     @property
     def df(self) -> Floats:
         """Each curve's effective degrees of freedom."""
@@ -52,15 +79,16 @@ class Solution(ABC):
         return self.statistics[:, kernels.Statistic.ROOT_RSS]
 
     @property
-    def residual_df(self) -> Floats:
-        """Rows less df, or NaN where a curve leaves nothing to estimate σ from."""
+    def band_df(self) -> Floats:
+        """Rows less df, or NaN where so little is left that Student's quantile is absurd."""
         left = self.n_rows - self.df
-        return np.where(left > 1e-12 * self.n_rows, left, np.nan)
+        return np.where(left >= 0.5, left, np.nan)
 
     @property
     def sigma(self) -> Floats:
-        """Each curve's residual standard deviation."""
-        return self.root_rss / np.sqrt(self.residual_df)
+        """Each curve's residual standard deviation, or NaN if it passes through every row."""
+        left = self.n_rows - self.df
+        return self.root_rss / np.sqrt(np.where(left > 1e-12 * self.n_rows, left, np.nan))
 
     @property
     def rmse(self) -> Floats:
@@ -74,8 +102,11 @@ class PiecewiseSolution(Solution):
     pieces: PieceTable
 
     @abstractmethod
-    def error_polynomials(self, slot: Indices, count: int, n_threads: int) -> Floats:
-        """For each row of `pieces` whose slot is not -1, polynomials whose squares sum to se²."""
+    def error_polynomials(self, rows: Indices, n_threads: int) -> tuple[Floats, Indices]:
+        """Polynomials whose squares sum to se², for at least the given rows of `pieces`.
+
+        Those of row i are at ``polynomials[slot[i]]``. If all rows are asked for, slot[i] is i.
+        """
 
     @abstractmethod
     def count_jumps(self, deriv: int) -> Indices:
@@ -88,14 +119,12 @@ class PiecewiseSolution(Solution):
     def unit_errors(self, x: Floats, shares: Indices | None, deriv: int, n_threads: int) -> Floats:
         """The standard errors of `evaluate`, for σ = 1."""
         row, dx, terms = self.pieces.kernel.locate(self.pieces.wrap(x), shares, n_threads)
-        slot, count = kernels.assign_slots(row, len(self.pieces.table))
-        errors = self.error_polynomials(slot, count, n_threads)
+        errors, slot = self.error_polynomials(row, n_threads)
         return kernels.error_sizes(errors, slot, row, dx, terms, deriv, n_threads)
 
     def tube(self, deriv: int, n_threads: int) -> tuple[Floats, Floats]:
         """The length of each curve's standardised error path, and the number of its parts."""
-        count = len(self.pieces.table)
-        errors = self.error_polynomials(np.arange(count), count, n_threads)
+        errors, _ = self.error_polynomials(np.arange(len(self.pieces.table)), n_threads)
         lengths = kernels.path_lengths(self.pieces.kernel, errors, deriv)
         return lengths, np.asarray(self.count_jumps(deriv) + 1, float)
 

@@ -41,8 +41,8 @@ def read_points(values: Data, name: str, clock: Clock | None) -> Floats:
     expected = clock.kind if clock else None
     if kind == expected:
         return clock.seconds(array, name) if clock else array
-    if kind is None and np.isnan(array).all():
-        return array
+    if np.isnan(array).all():
+        return np.full(array.shape, np.nan)
     raise ValueError(
         f"{name} holds {describe(kind)}, but the curve was fitted on {describe(expected)}"
     )
@@ -105,8 +105,8 @@ def _from_sequence(values: Data, name: str) -> tuple[NDArray[Any], TimeKind | No
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} has rows of different lengths") from error
-    # NumPy would turn the numbers beside text or durations into text or durations.
-    return _convert(np.array(values, object) if array.dtype.kind in "USm" else array, name)
+    # NumPy would turn numbers into the text or times beside them.
+    return _convert(np.array(values, object) if array.dtype.kind in "USmM" else array, name)
 
 
 def _unmask(values: np.ma.MaskedArray[Any, Any], name: str) -> tuple[NDArray[Any], TimeKind | None]:
@@ -143,15 +143,29 @@ def _from_objects(array: NDArray[Any], name: str) -> tuple[NDArray[Any], TimeKin
         time = read_time(value)
         if time is None and not isinstance(value, numbers.Real | decimal.Decimal | np.bool_):
             _refuse_object(array, position, name)
-        value, kind = time or (float(value), None)
+        value, kind = time or (as_float(value), None)
         first_of_kind.setdefault(kind, position)
         if len(first_of_kind) > 1:
             mixture = " with ".join(map(describe, first_of_kind))
             _refuse(array, position, name, f"must not mix {mixture}")
         values.append(value)
     kind = next(iter(first_of_kind), None)
-    dtype = FLOAT if kind is None else "m8" if kind == "duration" else "M8"
-    return np.array(values, dtype).reshape(array.shape), kind
+    if kind is None:
+        return np.array(values, FLOAT).reshape(array.shape), None
+    code = "m8" if kind == "duration" else "M8"
+    times = np.array(values, code)
+    if np.datetime_data(times.dtype)[0] == "ns":  # which wrap around, silently, after 292 years
+        coarse = np.array(values, f"{code}[us]")
+        times = coarse if (times.astype(coarse.dtype) != coarse)[~np.isnat(coarse)].any() else times
+    return times.reshape(array.shape), kind
+
+
+def as_float(number: Any) -> float:
+    """A real number as a float. An integer too large for one is infinite."""
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
 
 
 def is_missing(value: object) -> bool:

@@ -11,6 +11,8 @@ from .._typing import Data, Flags, Floats, Indices
 from .columns import as_vector, column_name, read_numbers, read_predictor, refuse_first
 from .times import Clock
 
+MOST_PLOTTED_ROWS = 20_000
+
 
 @dataclass(slots=True)
 class Curves:
@@ -23,6 +25,20 @@ class Curves:
     y: Floats
     w: Floats | None
     offsets: Indices
+
+    def ordered_x(self) -> Floats:
+        """Each curve's x in order. The rows of a batch are sorted already."""
+        ordered = len(self.offsets) > 2 or kernels.ascends(self.x)
+        return self.x if ordered else np.sort(self.x)
+
+    def sample(self) -> Curves:
+        """Rows to keep for plots: a copy of a bounded share of one curve, or all of a batch."""
+        if len(self.offsets) > 2:
+            return self
+        step = 1 + (len(self.x) - 1) // MOST_PLOTTED_ROWS
+        x = self.x[::step].copy()
+        offsets = self.offsets if step == 1 else np.array((0, len(x)), np.intp)
+        return Curves(x, self.y[::step].copy(), None, offsets)
 
     def sorted(self, n_threads: int) -> tuple[Curves, Indices, Floats]:
         """A copy with each curve in order of x, and offsets that count its distinct x.

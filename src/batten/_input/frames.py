@@ -36,6 +36,6 @@ def _from_series(series: nw.Series[Any]) -> tuple[NDArray[Any], bool]:
     dtype = series.dtype
     if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
         return series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy(), True
-    if dtype.is_numeric() and not dtype.is_float():
-        series = series.cast(nw.Float64)
+    if dtype in (nw.Categorical, nw.Enum):
+        return np.array(series.to_list(), object), False
     return series.to_numpy(), False

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from .._kernels.threads import MAX_THREADS
-from .._typing import Floats
+from .._typing import Floats, Indices
+from .columns import as_float
 
 MAX_CANDIDATES = 10_000
 
@@ -21,7 +22,7 @@ def check_number(value: Any, name: str, least: float, most: float = math.inf) ->
         isinstance(value, bool) or not isinstance(value, numbers.Real)
     ):
         raise TypeError(f"{name} must be a number, but it is {value!r}")
-    number = float(value)
+    number = as_float(value)
     if not least <= number <= most:
         limit = f"at most {most:,}" if number > most else f"at least {least:,}"
         raise ValueError(f"{name} must be {limit}, but it is {value}")
@@ -67,3 +68,13 @@ def check_exclusive(**settings: object) -> None:
     given = [name for name, value in settings.items() if value is not None]
     if len(given) > 1:
         raise ValueError(f"{' and '.join(given)} conflict: give only one of them")
+
+
+def check_sizes(value: Any, name: str, least: int, most: int, shift: int = 0) -> int | Indices | None:
+    """A whole number, candidates for it, or None; less `shift`."""
+    if value is None:
+        return None
+    found = value if type(value) is int else check_candidates(value, name, least, most)
+    if not isinstance(found, np.ndarray):
+        return check_integer(found, name, least, most) - shift
+    return np.array([check_integer(size, name, least, most) - shift for size in found], np.intp)

@@ -49,10 +49,19 @@ class Clock:
         seconds = (ticks - whole * per_second) / per_second + (whole - self.origin)
         return np.where(np.isnat(times), np.nan, seconds)
 
-    def times(self, seconds: Floats) -> NDArray[Any]:
-        """Turn seconds back into times, to the microsecond. Aware times come back in UTC."""
-        elapsed: NDArray[Any] = np.rint(np.asarray(seconds) * 1e6).astype("m8[us]")
-        return elapsed if self.kind == "duration" else np.datetime64(self.origin, "s") + elapsed
+    def times(self, seconds: Floats, zoned: bool = True) -> NDArray[Any]:
+        """Turn seconds back into times. Aware ones are in UTC, and say so if `zoned`."""
+        # Nanoseconds where a double still holds them, and their calendar reaches.
+        fine = not (np.abs(seconds) > 1e6).any() and abs(self.origin) < 9e9
+        unit, per_second = ("ns", 1e9) if fine and self.kind != "aware" else ("us", 1e6)
+        elapsed: NDArray[Any] = np.rint(np.asarray(seconds) * per_second).astype(f"m8[{unit}]")
+        if self.kind == "duration":
+            return elapsed
+        times: NDArray[Any] = np.datetime64(self.origin, "s") + elapsed
+        if self.kind == "naive" or not zoned:
+            return times
+        instants = [time and time.replace(tzinfo=dt.UTC) for time in times.ravel().tolist()]
+        return np.array(instants, object).reshape(times.shape)
 
 
 def describe(kind: TimeKind | None) -> str:

@@ -7,6 +7,7 @@
 typedef __m256d lanes;
 #define splat _mm256_set1_pd
 #define gather(v, at) _mm256_set_pd((v)[(at)[3]], (v)[(at)[2]], (v)[(at)[1]], (v)[(at)[0]])
+#define choose(sign, a, b) _mm256_blendv_pd(b, a, sign)
 #define lanes_min _mm256_min_pd
 #define lanes_max _mm256_max_pd
 #define any_above(v, limit) _mm256_movemask_pd(_mm256_cmp_pd(v, splat(limit), _CMP_GT_OQ))
@@ -15,6 +16,9 @@ typedef __m256d lanes;
 typedef double lanes __attribute__((vector_size(16)));
 static inline lanes splat(double v) { return (lanes){v, v}; }
 #define gather(v, at) ((lanes){(v)[(at)[0]], (v)[(at)[1]]})
+static inline lanes choose(lanes sign, lanes a, lanes b) {
+    return (lanes){sign[0] < 0 ? a[0] : b[0], sign[1] < 0 ? a[1] : b[1]};
+}
 static inline lanes lanes_min(lanes a, lanes b) {
     return (lanes){a[0] < b[0] ? a[0] : b[0], a[1] < b[1] ? a[1] : b[1]};
 }
@@ -24,6 +28,7 @@ static inline int any_above(lanes v, double limit) { return (v[0] > limit) | (v[
 #define LANES 1
 typedef double lanes;
 #define splat(v) (v)
+#define choose(sign, a, b) ((sign) < 0 ? (a) : (b))
 #define gather(v, at) ((v)[(at)[0]])
 #define lanes_min(a, b) ((a) < (b) ? (a) : (b))
 #define lanes_max(a, b) ((a) > (b) ? (a) : (b))

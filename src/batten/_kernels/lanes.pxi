@@ -7,6 +7,7 @@ cdef extern from "lanes.h" nogil:
     lanes load(const double* source)
     lanes gather(const double* source, const Py_ssize_t* at)
     void store(double* target, lanes values)
+    lanes choose(lanes sign, lanes if_negative, lanes otherwise)
     lanes lanes_min(lanes a, lanes b)  # b where either is NaN
     lanes lanes_max(lanes a, lanes b)
     bint any_above(lanes values, double limit)
@@ -17,13 +18,6 @@ cdef extern from *:
     #define TINY 1e-300
     """
     const double TINY  # added to a denominator to make 0/0 zero without a branch
-
-# What became of a curve.
-cpdef enum Status:
-    FITTED
-    TOO_FEW_X
-    DF_TOO_LARGE
-    OUT_OF_RANGE
 
 cdef struct Range:
     double low, high
@@ -100,7 +94,7 @@ cdef inline Range value_range(const double* values, Py_ssize_t count) noexcept n
     return found
 
 
-cdef object empty_array = np.empty
+cdef object empty_array = np.empty, zero_array = np.zeros, INDEX = np.dtype(np.intp)
 
 
 cdef double* address_of(array) except? NULL:

@@ -189,14 +189,16 @@ cdef int evaluate_blocks(void* context, Py_ssize_t task) except -1 nogil:
     return 0
 
 
-cdef bint wants_cells(const Lookup* lookup, const double* x, Py_ssize_t n_x) noexcept nogil:
+cdef int add_cells_if_useful(Lookup* lookup, const double* x, Py_ssize_t n_x) except -1 nogil:
     """Cells repay their cost when there are many points, and a block of them is scattered."""
     if n_x < max(2 * QUERY_BLOCK, lookup.n_breaks) or lookup.n_breaks < 8:
-        return False
+        return 0
     cdef Py_ssize_t i, falls = 0
     for i in range(n_x // 2, n_x // 2 + QUERY_BLOCK - 1):
         falls += x[i + 1] < x[i]
-    return 0 < falls < QUERY_BLOCK - 1
+    if 0 < falls < QUERY_BLOCK - 1:
+        build_cells(lookup, min(max(lookup.n_breaks, min(n_x // 8, 2048)), 1 << 30))
+    return 0
 
 
 cdef int evaluate_curve(void* context, Py_ssize_t index) except -1 nogil:
@@ -218,8 +220,7 @@ cdef int evaluate_curve(void* context, Py_ssize_t index) except -1 nogil:
             if query.out_row != NULL:
                 query.out_row[i], query.out_terms[i] = -1, NAN_TAILS
         return 0
-    if wants_cells(&curve.lookup, query.x + curve.first_x, curve.n_x):
-        build_cells(&curve.lookup, min(max(n_breaks, min(curve.n_x // 8, 2048)), 1 << 30))
+    add_cells_if_useful(&curve.lookup, query.x + curve.first_x, curve.n_x)
     try:
         spread(
             evaluate_blocks, &curve, ceil_div(curve.n_x, QUERY_BLOCK * BLOCKS_PER_TASK),

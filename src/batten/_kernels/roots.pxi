@@ -121,29 +121,30 @@ cdef class Crossings:
         cdef const double* breaks = curve.lookup.breaks
         cdef Polynomial piece, following
         cdef double ends[MAX_TERMS]
-        cdef double width, reach, start, value, rounding, arrival, size = 0
+        cdef double width, reach, start, value, rounding, arrival, gap, size = 0
         cdef Py_ssize_t i, k, n_ends, n = curve.lookup.n_breaks
         self.sign, self.level_from = 0, NAN
         for i in range(n):
             differentiate(curve.table + i * terms, terms, deriv, &piece)
             size = max(size, fabs(piece.coef[0]))
-        rounding = 8 * DBL_EPSILON * (size + fabs(level))
         for i in range(n):
             differentiate(curve.table + i * terms, terms, deriv, &piece)
+            width, reach = breaks[i + 1] - breaks[i] if i < n - 1 else breaks[i] - breaks[i - 1], 0
+            for k in range(piece.terms - 1, 0, -1):
+                reach = (reach + fabs(piece.coef[k])) * width
+            rounding = 8 * DBL_EPSILON * (fabs(piece.coef[0]) + reach)
+            gap = 1e-9 * (fabs(piece.coef[0]) + reach) + 1e-13 * size
             piece.coef[0] -= level
             if self.visit(breaks[i], piece.coef[0], rounding):
                 self.record(breaks[i], self.sign, True)
             if i == n - 1:
                 break
-            width, reach = breaks[i + 1] - breaks[i], 0
-            for k in range(piece.terms - 1, 0, -1):
-                reach = (reach + fabs(piece.coef[k])) * width
-            if fabs(piece.coef[0]) > 2 * reach + 1e-9 * size:
+            if fabs(piece.coef[0]) > 2 * reach + gap:
                 continue
             # Pieces that meet but for rounding must agree on which side of the level they meet.
             differentiate(curve.table + (i + 1) * terms, terms, deriv, &following)
             arrival = value_of(&piece, width)
-            if fabs(following.coef[0] - level - arrival) <= 1e-9 * max(size, reach):
+            if fabs(following.coef[0] - level - arrival) <= gap:
                 arrival = following.coef[0] - level
             start, n_ends = 0, turning_points(&piece, 0, width, ends)
             for k in range(n_ends):

@@ -68,11 +68,13 @@ cdef class Search:
             self.insert(Trial(t[k], log(score[k]) if score[k] > 0 else INFINITY, df[k]))
         return True
 
-    cdef int step_from(self, double t, double step, Py_ssize_t count) except -1 nogil:
+    cdef int step_from(
+        self, double t, double step, Py_ssize_t count, Py_ssize_t first=1
+    ) except -1 nogil:
         cdef double points[LARGEST_ROUND]
         cdef Py_ssize_t k
         for k in range(count):
-            points[k] = t + (k + 1) * step
+            points[k] = t + (first + k) * step
         return self.attempt(points, count)
 
     cdef Py_ssize_t lowest(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
@@ -87,17 +89,19 @@ cdef class Search:
         cdef double end = log(self.limits.reference / self.limits.least_lam)
         cdef double step = self.limits.scan_step
         self.count = 0
-        while i < self.count or self.step_from((i - 1) * step, step, self.limits.scan_round):
+        while i < self.count or self.step_from(0, step, self.limits.scan_round, i):
             if self.trials[i].df > self.limits.scan_df or self.trials[i].t > end:
                 self.count = i + 1
                 break
             i += 1
         # A criterion that still falls at an end is followed until it has all but reached its limit.
-        i = self.lowest(0, self.count)
-        if i == 0:
+        if self.lowest(0, self.count) == 0:
             self.step_from(0, -DECADE, ROUND)
-        elif i == self.count - 1:
-            self.step_from(self.trials[i].t, DECADE, ROUND)
+        i = self.count - 1
+        while self.lowest(0, self.count) == i and self.slope(i - 1) < -1e-6 and (
+            self.trials[i].t < end and self.step_from(self.trials[i].t, DECADE, ROUND)
+        ):
+            i = self.count - 1
         return 0
 
     cdef inline double slope(self, Py_ssize_t i) noexcept nogil:
@@ -229,8 +233,9 @@ cdef class Search:
         while self.trials[0].df > target and self.step_from(self.trials[0].t, -2 * DECADE, ROUND):
             pass
         while self.trials[self.count - 1].df <= target:
-            if not self.step_from(self.trials[self.count - 1].t, 2 * DECADE, ROUND):
-                return 0
+            t = self.trials[self.count - 1].t
+            if self.lam_at(t) < self.limits.least_lam or not self.step_from(t, 2 * DECADE, ROUND):
+                return 0 if target - self.trials[self.count - 1].df < 1e-6 else NAN
         while True:
             i = 1
             while self.trials[i].df <= target:
@@ -335,3 +340,8 @@ cdef inline double gcv_score(double n, double rss, double residual_df) noexcept 
 cdef inline double scan_step(Criterion criterion, Py_ssize_t n_rows) noexcept nogil:
     """With few rows, one prediction can rule a validation error and carve narrow dips in it."""
     return DECADE / 4 if n_rows < 200 and (criterion == LOOCV or criterion == KFOLD) else DECADE
+
+
+cdef inline double settle_score(double score, double rounding) noexcept nogil:
+    """Scores that are only rounding all tie, so that the smoothest of their fits wins."""
+    return INFINITY if isnan(score) else max(score, rounding)

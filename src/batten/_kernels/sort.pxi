@@ -91,6 +91,21 @@ cdef inline Py_ssize_t count_distinct(const double* x, Py_ssize_t n) noexcept no
     return -1 if falls else rises + (n > 0)
 
 
+def ascends(const double[::1] x not None):
+    """Tell whether x is in order."""
+    cdef Py_ssize_t start = 0, n = x.shape[0]
+    with nogil:
+        while start < n and count_distinct(span(x, start, 1), min(4097, n - start)) >= 0:
+            start += 4096
+    return start >= n
+
+
+def rises_strictly(const double[::1] x not None):
+    """Tell whether x is finite and each value exceeds the last."""
+    cdef Py_ssize_t n = x.shape[0]
+    return n == 0 or (count_distinct(span(x, 0, n), n) == n and isfinite(x[n - 1] - x[0]))
+
+
 def sort_curves(
     const double[::1] x not None, const double[::1] y not None, const double[::1] w,
     const Py_ssize_t[::1] offsets not None,

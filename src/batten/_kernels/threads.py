@@ -48,8 +48,14 @@ def run_tasks(task: Callable[[int], object], n_tasks: int, n_threads: int) -> No
         except BaseException as failure:
             failures.append(failure)
 
-    n_helpers = min(n_threads or default_threads(), n_tasks) - 1
-    helpers = [_pool().submit(work) for _ in range(n_helpers)]
+    helpers = []
+    try:
+        for _ in range(min(n_threads or default_threads(), n_tasks) - 1):
+            helpers.append(_pool().submit(work))
+    except RuntimeError:  # no new threads once the interpreter starts to exit; this one will do
+        pass
+    except BaseException as failure:
+        failures.append(failure)
     work()
     # Tasks write to the caller's buffers, so even an interrupt has to wait for them.
     while helpers:

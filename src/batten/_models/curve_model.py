@@ -10,31 +10,23 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from .._errors import BattenWarning, NotFittedError
-from .._fitting.solution import Solution
+from .._fitting.solution import PiecewiseSolution, Solution
 from .._input.columns import as_vector, read_numbers, read_points, refuse_first
 from .._input.curves import Dataset, Source, clean_rows, read_dataset
 from .._input.parameters import check_choice, check_integer, check_number, check_threads
-from .._kernels import kernels
 from .._report import bands
 from .._report.bands import Band
 from .._report.summary import Summary
 from .._selection.result import Selection
+from .._spline.spline import Spline
 from .._typing import Data, Floats
-from .estimator import Estimator
+from .._estimator import Estimator
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 S = TypeVar("S", bound=Solution)
-
-_FAILURES = {
-    kernels.Status.TOO_FEW_X: "At least 2 distinct x are needed, but there is only 1",
-    kernels.Status.DF_TOO_LARGE: "df is too large: it cannot exceed the number of distinct x",
-    kernels.Status.OUT_OF_RANGE: (
-        "The data is out of range: the span of x must lie within 1e±50, the largest |y| and the "
-        "largest weight within 1e±100, and gaps below 1e-40 of the span cannot be interpolated"
-    ),
-}
+P = TypeVar("P", bound=PiecewiseSolution)
 
 
 class CurveModel(Estimator, ABC, Generic[S]):
@@ -69,9 +61,11 @@ class CurveModel(Estimator, ABC, Generic[S]):
         """
         data = read_dataset(x, y, sample_weight)
         solution = self._solve(data, check_threads(self.n_threads))
-        status = solution.statistics[0, kernels.Statistic.STATUS]
-        if status:
-            raise ValueError(_FAILURES[kernels.Status(int(status))])
+        if solution.statistics[0, 0]:
+            raise ValueError(solution.explain_failure(0))
+        if solution.selection and np.isinf(solution.selection.scores).all() and solution.n_rows > 5:
+            message = f"No {solution.selection.parameter} could be scored, so the smoothest is used"
+            warnings.warn(message, BattenWarning, stacklevel=2)
         self._fitted = solution, data.source
         return self
 
@@ -178,8 +172,8 @@ class CurveModel(Estimator, ABC, Generic[S]):
         Band
         """
         points, shape = self._points(x)
-        if np.isnan(self._solution.sigma).all():
-            message = "The fit passes through every row, so σ is unknown and the band is NaN"
+        if np.isnan(self._solution.band_df).any():
+            message = "The fit all but passes through every row, so the band is unknown, and NaN"
             warnings.warn(message, BattenWarning, stacklevel=2)
         band = self._band(points, level, deriv, kind, sample_weight)
         return band if shape else Band(*(part[0] for part in dataclasses.astuple(band)))
@@ -198,9 +192,9 @@ class CurveModel(Estimator, ABC, Generic[S]):
         se *= solution.sigma
         if kind == "simultaneous":
             tube = solution.tube(deriv, n_threads)
-            multiplier = bands.simultaneous_multiplier(level, solution.residual_df, *tube)
+            multiplier = bands.simultaneous_multiplier(level, solution.band_df, *tube)
         else:
-            multiplier = bands.pointwise_multiplier(level, solution.residual_df)
+            multiplier = bands.pointwise_multiplier(level, solution.band_df)
         with np.errstate(invalid="ignore", over="ignore"):
             reach = se * multiplier
         return Band(mean, se, mean - reach, mean + reach)
@@ -221,7 +215,7 @@ class CurveModel(Estimator, ABC, Generic[S]):
             The diagonal of the smoother matrix. Over all rows of the fit it sums to `df_`.
         """
         points, _ = self._points(x)
-        refuse_first(np.isinf(points), points, "x", "must be finite")
+        self._solution.evaluate(points, None, 0, 0)  # refuses what `predict` refuses
         errors = self._solution.unit_errors(points, None, 0, check_threads(self.n_threads))
         return errors * errors * _new_weights(sample_weight, len(points), zero_allowed=True)
 
@@ -292,6 +286,16 @@ class CurveModel(Estimator, ABC, Generic[S]):
         ax = new_axes(ax)
         plot_curve(ax, source, (solution.rows.x, solution.rows.y), grid, band, deriv)
         return ax
+
+
+class PiecewiseModel(CurveModel[P]):
+    """A model whose fit is a piecewise polynomial."""
+
+    @property
+    def spline_(self) -> Spline:
+        """The fitted curve."""
+        solution, source = self._results()
+        return Spline._of(solution.pieces, source.clock)
 
 
 def _new_weights(sample_weight: Data, n: int, zero_allowed: bool = False) -> Floats:

@@ -8,11 +8,10 @@ from .._fitting.smoothing import SmoothingSolution
 from .._input.curves import Dataset
 from .._selection.penalty import PenaltyRule
 from .._spline.pieces import Tails
-from .._spline.spline import Spline
-from .curve_model import CurveModel
+from .curve_model import PiecewiseModel
 
 
-class SmoothingSpline(CurveModel[SmoothingSolution]):
+class SmoothingSpline(PiecewiseModel[SmoothingSolution]):
     """The function f that minimises ``Σ wᵢ(yᵢ − f(xᵢ))² + λ∫f″²``.
 
     It is a natural cubic spline with a knot at every distinct x, found in linear time.
@@ -71,9 +70,3 @@ class SmoothingSpline(CurveModel[SmoothingSolution]):
     def lam_(self) -> Any:
         """The λ of the fit."""
         return self._per_curve(self._solution.lam)
-
-    @property
-    def spline_(self) -> Spline:
-        """The fitted curve."""
-        solution, source = self._results()
-        return Spline._of(solution.pieces, source.clock)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import import_extra
-from .._input.curves import Source
+from .._input.curves import MOST_PLOTTED_ROWS, Source
 from .._typing import Floats
 
 if TYPE_CHECKING:
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from .._selection.result import Selection
     from .bands import Band
 
-MOST_POINTS = 20_000
 _CRITERION_LABELS = {
     "auto": "GCV score, with a surcharge on df",
     "gcv": "GCV score",
@@ -46,7 +45,7 @@ def plot_curve(
     if deriv:
         ax.axhline(0, color="0.6", linewidth=0.8)
     else:
-        x, y = (column[:: 1 + (len(column) - 1) // MOST_POINTS] for column in points)
+        x, y = (column[:: 1 + (len(column) - 1) // MOST_PLOTTED_ROWS] for column in points)
         crowding = max(len(x) / 200, 1)
         size, alpha = 14 / crowding**0.4, 0.7 / crowding**0.25
         ax.scatter(_on_axis(x, source), y, size, "0.4", alpha=alpha, linewidths=0, rasterized=True)
@@ -77,6 +76,9 @@ def plot_selection(selection: Selection, ax: Axes | None) -> Axes:
     typical = max(2 * scores[best], float(np.median(scores)))
     shown = np.isfinite(scores) & (scores <= max(typical, min(scores[0], scores[-1])))
     ax.plot(df[shown], scores[shown], marker="o", markersize=3)
+    if selection.errors is not None:
+        reach = selection.errors[shown]
+        ax.fill_between(df[shown], scores[shown] - reach, scores[shown] + reach, alpha=0.2, lw=0)
     label = f"{selection.parameter} = {selection.best:.4g}, df = {df[best]:.4g}"
     ax.plot(df[best], scores[best], "o", color="C3", label=label)
     if shown.any() and df[shown].max() > 20 * df[shown].min():
@@ -90,4 +92,4 @@ def plot_selection(selection: Selection, ax: Axes | None) -> Axes:
 
 
 def _on_axis(x: Floats, source: Source) -> NDArray[Any]:
-    return source.clock.times(x) if source.clock and source.clock.kind != "duration" else x
+    return source.clock.times(x, zoned=False) if source.clock and source.clock.kind != "duration" else x

@@ -30,7 +30,8 @@ class Summary:
 
     def __repr__(self) -> str:
         blocks = [_align(list(self.facts.items()), "<"), _align(self.table, ">"), self.notes]
-        return self.title + "\n" + "\n\n".join("\n".join(block) for block in blocks if block)
+        body = "\n\n".join("\n".join(block) for block in blocks if block)
+        return f"{self.title}\n{body}" if self.title else body
 
     def _repr_html_(self) -> str:
         facts = "".join(_html_row(pair, "td") for pair in self.facts.items())

@@ -44,7 +44,7 @@ def split_rows(cv: Any, data: Dataset) -> Folds:
     kept = data.kept if not hasattr(cv, "split") or hasattr(cv, "test_fold") else None
     splits = cv.split(data.curves.x[:, None], data.curves.y) if hasattr(cv, "split") else cv
     rounds: list[Labels] = []
-    for train, test in splits:
+    for split in splits:
         if len(rounds) == MAX_SPLITS:
             raise ValueError(
                 f"cv must have at most {MAX_SPLITS:,} splits. "
@@ -52,9 +52,15 @@ def split_rows(cv: Any, data: Dataset) -> Folds:
             )
         labels = np.full(len(data.curves.x if kept is None else kept), -1, np.int32)
         try:
+            train, test = split
             labels[train], labels[test] = 1, 0
-        except IndexError as error:
-            raise ValueError(f"cv does not match the {len(labels)} rows: {error}") from error
+        except (IndexError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"cv must give pairs of (train, test) indices, and one does not match the "
+                f"{len(labels)} rows: {error}"
+            ) from error
+        if (labels == 1).sum() < 2:
+            raise ValueError(f"Split {len(rounds)} of cv trains on fewer than 2 rows")
         rounds.append(labels if kept is None else labels[kept])
     table = np.array(rounds)
     times_held_out = (table == 0).sum(axis=0)

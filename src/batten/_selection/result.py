@@ -34,6 +34,8 @@ class Selection:
         The value chosen.
     at_bound : bool
         Whether that is the first or last of `values`.
+    errors : ndarray or None
+        The standard errors of cross-validated scores of knot counts, degrees and steps.
     """
 
     parameter: str
@@ -43,6 +45,7 @@ class Selection:
     df: Floats
     best: Any
     at_bound: Any
+    errors: Floats | None = None
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the scores against the degrees of freedom, and mark the choice.

@@ -72,14 +72,6 @@ cdef int sweep_likelihood(void* context, Py_ssize_t task) except -1 nogil:
     return 0
 
 
-cdef Py_ssize_t count_near_ties(const double* x, Py_ssize_t n) noexcept nogil:
-    """Gaps that are as nothing beside the span of the 16 gaps around them."""
-    cdef Py_ssize_t i, count = 0
-    for i in range(1, n):
-        count += x[i] - x[i - 1] < 1e-7 * (x[min(i + 8, n - 1)] - x[max(i - 8, 0)])
-    return count
-
-
 cdef class SmoothingSearch(Search):
     """`labels` has a row for each round of K-fold cross-validation, and is otherwise None."""
 
@@ -109,19 +101,27 @@ cdef class SmoothingSearch(Search):
         if f.status != FITTED:
             return False
         cdef const double* x = self.knots.positions(f)
-        cdef double width = x[f.count - 1] - x[0]
+        cdef double width = x[f.count - 1] - x[0], scatter = f.tie_scatter
+        cdef Py_ssize_t after, other, knot = 0, n_resolved = 0
         self.frame, self.n, self.cost = f, f.n_rows, 1
+        while knot < f.count:
+            after = past_near_ties(x, f.count, knot)
+            for other in range(knot + 1, after):
+                scatter += self.knots.w[f.first + other] * (
+                    self.knots.y[f.first + other] - self.knots.y[f.first + knot]
+                ) ** 2
+            knot, n_resolved = after, n_resolved + 1
         if self.criterion == AUTO:
-            # Exact copies of rows would pass for proof that there is no noise.
-            self.n = f.n_rows if f.tie_scatter > 0 else f.count
+            # Copies of rows would pass for proof that there is no noise.
+            self.n = f.n_rows if scatter > max(f.rounding, 1e-20 * f.weight) else n_resolved
             self.cost = df_cost(self.n)
         self.limits = Limits(
             reference=0.2 * f.weight / f.w_scale * width * width * width,
-            least_lam=max(f.least_lam, 1e-50 * f.has_floored_gap) / lam_scale(f),
+            least_lam=max(f.least_lam, 1e-50 * f.too_fine) / lam_scale(f),
             least_df=2,
             most_df=f.count,
             # Stopping short of near-ties makes the choice tend to that for true ties.
-            scan_df=min(f.count - count_near_ties(x, f.count) - 1e-3, self.n / self.cost),
+            scan_df=min(n_resolved - 1e-3, self.n / self.cost),
             score_unit=1 / f.w_scale / f.y_scale / f.y_scale,
             scan_step=scan_step(self.criterion, f.n_rows),
             scan_round=ROUND if f.count < 20_000 or self.n_threads == 1 else 4 * ROUND,
@@ -148,12 +148,14 @@ cdef class SmoothingSearch(Search):
                 score[k] = self.reml_score(&found, scoring.precision[k])
             else:
                 score[k] = gcv_score(
-                    self.n, max(found.rss + f.tie_scatter, f.rounding),
+                    self.n, found.rss + f.tie_scatter,
                     self.n - f.count + found.residual_df - (self.cost - 1) * df[k],
                 )
         if self.criterion == LOOCV or self.criterion == KFOLD:
             for k in range(ceil_div(count, ROUND)):
                 self.validate(lam + k * ROUND, min(ROUND, count - k * ROUND), score + k * ROUND)
+        for k in range(count):
+            score[k] = settle_score(score[k], f.rounding / self.n)
         return 0
 
     cdef double reml_score(self, const Likelihood* found, double precision) noexcept nogil:
@@ -161,9 +163,7 @@ cdef class SmoothingSearch(Search):
         cdef const Frame* f = self.frame
         cdef double excess = found.log_determinant - 2 * log(precision)
         excess -= log(f.weight * f.x_scatter)
-        return max(found.penalised_rss + f.tie_scatter, f.rounding) / (self.n - 2) * exp(
-            excess / (self.n - 2)
-        )
+        return (found.penalised_rss + f.tie_scatter) / (self.n - 2) * exp(excess / (self.n - 2))
 
     cdef int validate(self, const double* lam, Py_ssize_t count, double* score) except -1 nogil:
         cdef Frame* f = self.frame
@@ -183,7 +183,7 @@ cdef class SmoothingSearch(Search):
                     self.add_losses(lam, count, HELD_OUT_LOSS, score)
             self.knots.pool(f, NULL, 0)
         for k in range(count):
-            score[k] = INFINITY if isnan(score[k]) else max(score[k], f.rounding) / n_tested
+            score[k] /= n_tested
         return 0
 
     cdef int add_losses(

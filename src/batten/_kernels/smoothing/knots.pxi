@@ -14,7 +14,7 @@ cdef struct Frame:
     double tie_scatter  # Σw(y - its knot's mean)²
     double rounding  # a sum of squares that rounding in y alone could cause
     double least_lam, most_lam  # beyond these, λ is 0 or ∞ to all digits
-    bint has_floored_gap
+    bint too_fine  # whether reaching λ = 0 would overflow the sweep
 
 
 cdef class Knots:
@@ -93,9 +93,9 @@ cdef class Knots:
         for i in range(1, f.count):
             gap[i] = max((x[i] - x[i - 1]) * x_scale, floor)
         cdef double finest = value_range(gap + 1, f.count - 1).low
-        f.has_floored_gap = finest == FINEST_GAP
         # The penalty's largest eigenvalue is at most 48 / (w·gap³).
-        f.least_lam = max(f.least_lam * 1e-19 * finest * finest * finest, 1e-140)
+        f.least_lam *= 1e-19 * finest * finest * finest
+        f.too_fine, f.least_lam = f.least_lam < 1e-90, max(f.least_lam, 1e-90)
         f.most_lam = 1e20 * f.weight
 
     cdef Status measure(self, Frame* f) noexcept nogil:
@@ -108,9 +108,7 @@ cdef class Knots:
         cdef Range w_range = value_range(w, n) if self.weighted else Range(1, 1)
         cdef double width = x[n - 1] - x[0], height = y_range.high - y_range.low
         cdef double size = max(fabs(y_range.low), fabs(y_range.high))
-        if not (1e-50 < width < 1e50 and (1e-100 < size < 1e100 or size == 0)):
-            return OUT_OF_RANGE
-        if not (1e-100 < w_range.high < 1e100):
+        if check_ranges(Range(x[0], x[n - 1]), y_range, w_range) != FITTED:
             return OUT_OF_RANGE
         f.x_scale, f.y_scale = unit_scale(width), unit_scale(height or size)
         f.w_scale = unit_scale(w_range.high) if self.weighted else 1

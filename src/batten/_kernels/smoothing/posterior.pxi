@@ -75,28 +75,13 @@ cdef int sweep_evidence(void* context, Py_ssize_t backward) except -1 nogil:
 cdef struct LaneEvidence:
     lanes a, beta, delta, kappa, r
 
-cdef struct Triangle:
-    # Uᵀ·diag(weight)·U, with ones on U's diagonal.
-    lanes weight[4]
-    lanes upper[4][4]
 
-
-cdef inline void rotate_in(
-    Triangle* t, lanes weight, lanes x0, lanes x1, lanes x2, lanes x3
+cdef inline void add_evidence(
+    lanes* triangle, lanes weight, lanes x0, lanes x1, lanes x2, lanes x3
 ) noexcept nogil:
-    """Add weight·(x·θ)², by Givens rotations in Gentleman's form, without square roots."""
     cdef lanes x[4]
-    cdef lanes total, keep, take, entry
-    cdef Py_ssize_t i, j
     x[0], x[1], x[2], x[3] = x0, x1, x2, x3
-    for i in range(4):
-        total = t.weight[i] + weight * x[i] * x[i]
-        keep, take = t.weight[i] / total, weight * x[i] / total
-        t.weight[i], weight = total, weight * keep
-        for j in range(i + 1, 4):
-            entry = x[j]
-            x[j] = entry - x[i] * t.upper[i][j]
-            t.upper[i][j] = keep * t.upper[i][j] + take * entry
+    rotate_in(triangle, 5, 4, weight, x, splat(0))
 
 
 cdef struct ErrorTable:
@@ -117,31 +102,30 @@ cdef int factor_pieces(void* context, Py_ssize_t task) except -1 nogil:
     cdef lanes zero = splat(0), one = splat(1), half = h * 0.5, third = h * (1.0 / 3)
 
     # θ is (γ₁, γ₀, s, g). With g last, its variance needs no back substitution.
-    cdef Triangle t
-    memset(&t, 0, sizeof(Triangle))
-    t.weight[0], t.upper[0][1] = far.r + third, third * 0.5 / (far.r + third)
-    t.weight[1] = near.r + third * (1 - 0.5 * t.upper[0][1])
-    t.weight[2] = t.weight[3] = splat(TINY)
+    cdef lanes t[20]  # rows of a band
+    memset(t, 0, sizeof(t))
+    t[0], t[2] = far.r + third, third * 0.5 / (far.r + third)
+    t[5] = near.r + third * (1 - 0.5 * t[2])
     # A side of one knot has r = ∞ and says nothing of z, so there any finite r will do.
     cdef lanes r = lanes_min(near.r, one), far_r = half + lanes_min(far.r, one)
     cdef lanes g1 = half * third, g0 = h * third  # γ₁'s and γ₀'s parts in the far value
-    rotate_in(&t, far.a, g1 + far.beta * far_r, g0 + far.beta * half, h + far.beta, one)
-    rotate_in(
-        &t, far.delta, far_r + far.kappa * g1, half + far.kappa * g0, 1 + far.kappa * h, far.kappa
+    add_evidence(t, far.a, g1 + far.beta * far_r, g0 + far.beta * half, h + far.beta, one)
+    add_evidence(
+        t, far.delta, far_r + far.kappa * g1, half + far.kappa * g0, 1 + far.kappa * h, far.kappa
     )
-    rotate_in(&t, near.delta, zero, -r, one, -near.kappa)
-    rotate_in(&t, near.a, zero, near.beta * r, -near.beta, one)
+    add_evidence(t, near.delta, zero, -r, one, -near.kappa)
+    add_evidence(t, near.a, zero, near.beta * r, -near.beta, one)
 
     cdef lanes theta[4]
     for j in range(4):
         for k in range(LANES):
-            lane(&theta[j])[k] = lane(&unit)[k] / sqrt(lane(&t.weight[j])[k])
+            lane(&theta[j])[k] = lane(&unit)[k] / sqrt(lane(&t[5 * j])[k])
         for i in range(j + 1, 4):
             theta[i] = zero
         for i in range(j - 1, -1, -1):
             theta[i] = zero
             for k in range(i + 1, j + 1):
-                theta[i] -= t.upper[i][k] * theta[k]
+                theta[i] -= t[5 * i + 1 + k - i] * theta[k]
         theta[0] = (theta[0] - theta[1]) / (6 * h) * per_x * per_x * per_x
         theta[1] *= 0.5 * per_x * per_x
         theta[2] *= per_x

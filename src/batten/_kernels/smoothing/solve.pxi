@@ -301,15 +301,6 @@ cdef int join_segments(void* solver, Py_ssize_t task) except -1 nogil:
     return 0
 
 
-# The columns of a table of results, which has a row for each curve.
-cpdef enum Statistic:
-    STATUS
-    DF
-    ROOT_RSS
-    WEIGHT
-    N_STATISTICS
-
-
 def solve_smoothing(
     Knots knots not None, const double[::1] lam not None, double[:, ::1] table not None,
     double[:, ::1] statistics not None, int n_threads,
@@ -326,7 +317,7 @@ def solve_smoothing(
             status = f.status
             if status == FITTED and isnan(lam[curve]):
                 status = DF_TOO_LARGE
-            elif status == FITTED and f.has_floored_gap and lam[curve] * lam_scale(f) < 1e-60:
+            elif status == FITTED and f.too_fine and lam[curve] * lam_scale(f) < 1e-60:
                 status = OUT_OF_RANGE
             statistics[curve, <int>STATUS] = <int>status
             statistics[curve, <int>DF] = statistics[curve, <int>ROOT_RSS] = 0

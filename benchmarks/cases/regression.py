@@ -1,0 +1,121 @@
+"""Regression splines, polynomials, design matrices and interpolation."""
+
+import numpy as np
+from scipy.interpolate import BSpline, CubicSpline, make_lsq_spline, splrep
+
+import batten as bt
+from tests.oracles import padded_knots
+from tests.samples import wave
+
+from ..harness import Call, Case, RCall
+from .smoothing import fit_call
+
+
+def _fit(n, n_knots, order="sorted", placed=False):
+    x, y = wave(n)
+    knots = np.quantile(x, np.arange(1, n_knots + 1) / (n_knots + 1))
+    t = padded_knots(x[0], knots, x[-1])
+    rows = np.random.default_rng(0).permutation(n) if order == "shuffled" else np.arange(n)
+    ours_x, ours_y, at = x[rows], y[rows], x[:: 1 + n // 1000]
+    settings = {"n_knots": n_knots} if placed else {"knots": knots}
+
+    def ours(n_threads):
+        def run():
+            return bt.RegressionSpline(n_threads=n_threads, **settings).fit(ours_x, ours_y)
+
+        return Call(run, lambda fit: fit.predict(at))
+
+    peers = {"FITPACK": Call(lambda: splrep(x, y, t=knots), lambda tck: BSpline(*tck)(at))}
+    if order == "sorted" and not placed:
+        peers["make_lsq_spline"] = Call(
+            lambda: make_lsq_spline(x, y, t, method="norm-eq"), lambda spline: spline(at)
+        )
+    title = f"{n_knots} {'placed' if placed else 'given'} knots, n = {n:,}, {order}"
+    return Case(title, ours, BSpline(*splrep(x, y, t=knots))(at), peers)
+
+
+def spline_fits():
+    yield _fit(100, 8)
+    yield _fit(10_000, 100)
+    for placed in False, True:
+        for order in "sorted", "shuffled":
+            yield _fit(1_000_000, 100, order, placed)
+
+
+def knot_search():
+    x, y = wave(10_000)
+    fold = np.random.default_rng(0).permutation(len(x)) % 10
+    splits = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(10)]
+    parts = [(x[train], y[train], x[test], y[test]) for train, test in splits]
+
+    def loop():
+        scores = np.zeros(40)
+        for count in range(1, 41):
+            t = padded_knots(x[0], np.quantile(x, np.arange(1, count + 1) / (count + 1)), x[-1])
+            for train_x, train_y, test_x, test_y in parts:
+                spline = make_lsq_spline(train_x, train_y, t, method="norm-eq")
+                scores[count - 1] += np.sum((test_y - spline(test_x)) ** 2) / len(x)
+        return scores
+
+    def ours(n_threads):
+        model = bt.RegressionSpline(range(1, 41), cv=splits, n_threads=n_threads)
+        return Call(lambda: model.fit(x, y), lambda fit: fit.selection_.scores)
+
+    yield Case("10-fold search of 1 to 40 knots, n = 10,000", ours, loop(), {"SciPy loop": Call(loop)})
+
+
+def other_fits():
+    x, y = wave(1_000_000)
+    knots = np.linspace(0, 1, 102)[1:-1]
+    t, weights = padded_knots(x[0], knots, x[-1]), np.sin(np.arange(104))
+
+    def product(design):
+        return design @ weights
+
+    yield Case(
+        "Sparse design, 100 knots, n = 1,000,000",
+        lambda k: Call(lambda: bt.BSplineBasis(knots).fit(x).transform(x, sparse=True, n_threads=k), product),
+        BSpline(t, weights, 3)(x),
+        {"BSpline.design_matrix": Call(lambda: BSpline.design_matrix(x, t, 3), product)},
+    )
+    middles, smooth = (x[1:] + x[:-1]) / 2, np.sin(12 * x)
+    yield Case(
+        "Natural interpolation, n = 1,000,000",
+        lambda _: Call(lambda: bt.interpolate(x, smooth), lambda s: s(middles)),
+        np.sin(12 * middles),
+        {"CubicSpline": Call(lambda: CubicSpline(x, smooth, bc_type="natural"), lambda s: s(middles))},
+    )
+    yield Case(
+        "Polynomial of degree 5, n = 1,000,000",
+        fit_call(lambda **kw: bt.PolynomialRegression(5, **kw), x, y),
+        np.polynomial.Legendre.fit(x, y, 5)(x),
+        {"numpy.polynomial": Call(lambda: np.polynomial.Polynomial.fit(x, y, 5), lambda p: p(x))},
+    )
+    design = np.c_[np.ones(len(x)), x, x**2, np.log(x)]
+    basis = bt.FunctionBasis([np.positive, np.square, np.log])
+    yield Case(
+        "Three functions of x, n = 1,000,000",
+        fit_call(lambda **kw: bt.BasisRegression(basis, **kw), x, y),
+        design @ np.linalg.lstsq(design, y)[0],
+        {
+            "numpy.linalg.lstsq": Call(
+                lambda: np.linalg.lstsq(np.c_[np.ones(len(x)), x, x**2, np.log(x)], y)[0],
+                lambda beta: design @ beta,
+            )
+        },
+    )
+
+
+def _penalised(n):
+    x, y = wave(n)
+    peer = RCall("smooth.spline(x, y)", "predict(fit, x)$y", {"x": x, "y": y})
+    ours = fit_call(bt.PenalizedSpline, x, y)
+    title = f"Penalised, automatic λ, n = {n:,}"
+    return Case(title, ours, np.sin(12 * x), {"R smooth.spline": peer}, error="rms")
+
+
+def penalised_fits():
+    return map(_penalised, (100, 10_000, 1_000_000))
+
+
+CASES = [spline_fits, knot_search, other_fits, penalised_fits]

@@ -1,0 +1,1 @@
+"""Bases: the functions whose combinations a model can fit."""

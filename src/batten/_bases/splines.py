@@ -1,0 +1,304 @@
+"""Bases of piecewise polynomials."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._input.columns import refuse_first
+from .._input.times import Clock
+from .._kernels import kernels
+from .._spline.pieces import PieceTable, Tails
+from .._spline.spline import shift_polynomial
+from .._typing import Floats, Indices
+from .basis import Basis
+from .family import FREE, NATURAL, PERIODIC, Family, read_bounds, read_period
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+DEFAULT_KNOTS = 5
+
+
+class SplineBasis(Basis):
+    """A basis of one space of splines, in which each row has only a few entries."""
+
+    _symbol = "bs"
+    _extrapolate = "extend"
+
+    @abstractmethod
+    def _read_family(self, clock: Clock | None) -> Family:
+        """Check the settings."""
+
+    def _family(self, clock: Clock | None) -> Family:
+        family = self._read_family(clock)
+        if family.wanted is None:
+            family.wanted = DEFAULT_KNOTS
+        if not isinstance(family.wanted, int):
+            raise TypeError(f"{family.parameter} of a basis must be one number, not candidates")
+        return family
+
+    def _learn(self, x: Floats, clock: Clock | None) -> None:
+        family, tails = self._family(clock), Tails.named(self._extrapolate)
+        low, high = family.bounds
+        if family.ends is PERIODIC:
+            x = low + (x - low) % (high - low)
+        elif not math.isnan(low) and family.needs_order:
+            x = np.r_[low, x[(low <= x) & (x <= high)], high] if x.min() < low or x.max() > high else x
+        ordered = np.sort(x) if family.needs_order else np.array([x.min(), x.max()])
+        assert isinstance(family.wanted, int)
+        status, knots, ends = family.kernel().knots_for(ordered, family.wanted)
+        if status != kernels.Status.FITTED:
+            raise ValueError(f"Every knot must lie strictly between {ends[0]} and {ends[-1]}")
+        space = kernels.SplineSpace().build(family.ends, family.degree, ends)
+        breaks, self._first, self._series = space.as_pieces()
+        self._pieces = PieceTable(breaks, self._series[:, 0].copy(), tails)
+        self._places: Indices = np.argsort(space.columns())
+        self._knots, self._degree = knots, family.degree
+        self._drops_first = family.parameter == "df"
+
+    @property
+    def knots_(self) -> NDArray[Any]:
+        """The interior knots."""
+        self._check_fitted()
+        return self._clock.times(self._knots) if self._clock else self._knots.copy()
+
+    @property
+    def _spans_constant(self) -> bool:
+        return not self._drops_first
+
+    def _names(self) -> list[str]:
+        return [f"{self._symbol}{j}" for j in range(self._drops_first, len(self._places))]
+
+    def _packed(self, x: Floats, deriv: int, n_threads: int = 0) -> tuple[Floats, Indices]:
+        """The entries of each row, and their columns."""
+        located = self._pieces.kernel.locate(self._pieces.wrap(x), None, n_threads)
+        rows = kernels.DesignRows(self._series, self._first, *located, deriv, n_threads)
+        periodic = self._extrapolate == "periodic"
+        return rows.values, self._places[rows.columns] if periodic else rows.columns
+
+    def _design(self, x: Floats, deriv: int) -> Floats:
+        values, columns = self._packed(x, deriv)
+        design = np.zeros((len(x), len(self._places)))
+        np.put_along_axis(design, columns, values, axis=1)
+        return design[:, 1:].copy() if self._drops_first else design
+
+    def _sparse_design(self, x: Floats, deriv: int, n_threads: int) -> csr_array[np.float64]:
+        from scipy.sparse import csr_array
+
+        refuse_first(np.isinf(x), x, "x", "must be finite")
+        values, columns = self._packed(x, deriv, n_threads)
+        starts = np.arange(0, values.size + 1, values.shape[1])
+        design = csr_array((values.ravel(), columns.ravel(), starts), (len(x), len(self._places)))
+        if self._extrapolate == "periodic":
+            design.eliminate_zeros()
+            design.sort_indices()
+        return design[:, 1:] if self._drops_first else design
+
+    def _read_coefficients(self, full: Floats, pieces: PieceTable) -> Floats:
+        """A fit's intercept and then its coefficients, from those of the whole space."""
+        return np.r_[full[0], full[1:] - full[0]] if self._drops_first else np.r_[0, full]
+
+
+class BSplineBasis(SplineBasis):
+    """B-splines: ``len(knots) + degree + 1`` columns, which sum to one.
+
+    Parameters
+    ----------
+    knots : array_like, optional
+        The interior knots. Each repeat of one allows a lower derivative to jump there.
+    n_knots : int, optional
+        How many knots to place instead; by default 5.
+    df : int, optional
+        The number of columns instead, as in R's ``bs``. The first B-spline is then left out.
+    degree : int
+        From 0 to 5.
+    spacing : {"quantile", "even"}
+        How knots are placed.
+    bounds : pair, optional
+        The ends, by default those of the data. Beyond them the end pieces continue.
+
+    Examples
+    --------
+    >>> BSplineBasis(knots=[1], degree=1).fit([0, 2]).transform([0.5])
+    array([[0.5, 0.5, 0. ]])
+    """
+
+    def __init__(
+        self,
+        knots: Any = None,
+        *,
+        n_knots: int | None = None,
+        df: int | None = None,
+        degree: int = 3,
+        spacing: str = "quantile",
+        bounds: Any = None,
+    ) -> None:
+        self.knots, self.n_knots, self.df, self.degree = knots, n_knots, df, degree
+        self.spacing, self.bounds = spacing, bounds
+
+    def _read_family(self, clock: Clock | None) -> Family:
+        bounds = read_bounds(self.bounds, "bounds", clock)
+        return Family.of_splines(
+            FREE, self.degree, self.n_knots, self.knots, self.df, self.spacing, clock, bounds
+        )
+
+
+class TruncatedPowerBasis(BSplineBasis):
+    """The textbook's basis of the same splines: x, x², …, xᵈ and (x − knot)₊ᵈ.
+
+    Each repeat of a knot adds the next lower power. The design matrix is ill-conditioned, so
+    `BasisRegression` fits B-splines and converts the coefficients.
+
+    Parameters
+    ----------
+    knots, n_knots, df, degree, spacing, bounds
+        As in `BSplineBasis`.
+    """
+
+    @property
+    def _spans_constant(self) -> bool:
+        return False
+
+    def _names(self) -> list[str]:
+        powers = knot_powers(self._knots, self._degree)
+        names = [f"x^{k}" if k > 1 else "x" for k in range(1, self._degree + 1)]
+        return names + [f"(x - {t:g})+^{k}" for t, k in zip(self._knots, powers, strict=True)]
+
+    def _design(self, x: Floats, deriv: int) -> Floats:
+        powers = np.r_[1 : self._degree + 1, knot_powers(self._knots, self._degree)].astype(int)
+        shifted = x[:, None] - np.r_[np.zeros(self._degree), self._knots]
+        active = shifted > 0 if self._degree == 0 else shifted >= 0
+        active[:, : self._degree] = True
+        factors = [float(math.perm(k, deriv)) for k in powers]
+        return np.where(active, shifted ** np.maximum(powers - deriv, 0) * factors, 0)
+
+    def _sparse_design(self, x: Floats, deriv: int, n_threads: int) -> csr_array[np.float64]:
+        return Basis._sparse_design(self, x, deriv, n_threads)
+
+    def _read_coefficients(self, full: Floats, pieces: PieceTable) -> Floats:
+        return truncated_power_coefficients(pieces.breaks, pieces.table, self._knots)
+
+
+class NaturalBasis(SplineBasis):
+    """Natural cubic splines, which are linear beyond the ends: ``len(knots) + 2`` columns.
+
+    Parameters
+    ----------
+    knots : array_like, optional
+        The interior knots.
+    n_knots : int, optional
+        How many knots to place instead; by default 5.
+    df : int, optional
+        The number of columns instead, as in R's ``ns``. They then leave out the constant.
+    spacing, bounds
+        As in `BSplineBasis`.
+    """
+
+    _symbol, _extrapolate = "ns", "linear"
+
+    def __init__(
+        self,
+        knots: Any = None,
+        *,
+        n_knots: int | None = None,
+        df: int | None = None,
+        spacing: str = "quantile",
+        bounds: Any = None,
+    ) -> None:
+        self.knots, self.n_knots, self.df = knots, n_knots, df
+        self.spacing, self.bounds = spacing, bounds
+
+    def _read_family(self, clock: Clock | None) -> Family:
+        bounds = read_bounds(self.bounds, "bounds", clock)
+        return Family.of_splines(
+            NATURAL, 3, self.n_knots, self.knots, self.df, self.spacing, clock, bounds
+        )
+
+
+class PeriodicBasis(SplineBasis):
+    """B-splines on a cycle: a column for each knot, and one for the knot at the cycle's start.
+
+    Parameters
+    ----------
+    period : float, duration or pair
+        The length of a cycle that starts at 0, or its start and end.
+    knots, n_knots, df, degree, spacing
+        As in `BSplineBasis`.
+    """
+
+    _symbol, _extrapolate = "cs", "periodic"
+
+    def __init__(
+        self,
+        period: Any = None,
+        *,
+        knots: Any = None,
+        n_knots: int | None = None,
+        df: int | None = None,
+        degree: int = 3,
+        spacing: str = "quantile",
+    ) -> None:
+        self.period, self.knots, self.n_knots, self.df = period, knots, n_knots, df
+        self.degree, self.spacing = degree, spacing
+
+    def _read_family(self, clock: Clock | None) -> Family:
+        cycle = read_period(self.period, clock)
+        return Family.of_splines(
+            PERIODIC, self.degree, self.n_knots, self.knots, self.df, self.spacing, clock, cycle
+        )
+
+
+class StepBasis(SplineBasis):
+    """An indicator for each interval between cuts. An interval holds its right end.
+
+    Parameters
+    ----------
+    cuts : array_like, optional
+        Where one step gives way to the next.
+    n_steps : int, optional
+        How many steps to lay out instead; by default 6.
+    spacing : {"even", "quantile"}
+        Steps of equal width, or of equal numbers of rows.
+    bounds : pair, optional
+        The range to divide, by default that of the data.
+    """
+
+    _symbol = "step"
+
+    def __init__(
+        self,
+        cuts: Any = None,
+        *,
+        n_steps: int | None = None,
+        spacing: str = "even",
+        bounds: Any = None,
+    ) -> None:
+        self.cuts, self.n_steps, self.spacing, self.bounds = cuts, n_steps, spacing, bounds
+
+    def _read_family(self, clock: Clock | None) -> Family:
+        bounds = read_bounds(self.bounds, "bounds", clock)
+        return Family.of_steps(self.n_steps, self.cuts, self.spacing, clock, bounds)
+
+    @property
+    def cuts_(self) -> NDArray[Any]:
+        """The cuts."""
+        return self.knots_
+
+
+def knot_powers(knots: Floats, degree: int) -> Indices:
+    """The power that each knot truncates: the degree, and one less for each repeat."""
+    return degree - np.arange(len(knots)) + np.searchsorted(knots, knots)
+
+
+def truncated_power_coefficients(breaks: Floats, table: Floats, knots: Floats) -> Floats:
+    """The coefficients of 1, x, …, xᵈ, and then each knot's: the jump in a Taylor coefficient."""
+    degree = table.shape[1] - 1
+    rows = np.searchsorted(breaks, knots)
+    arrivals = shift_polynomial(table[rows - 1].T, breaks[rows] - breaks[rows - 1]).T
+    jumps = (table[rows] - arrivals)[np.arange(len(knots)), knot_powers(knots, degree)]
+    return np.concatenate([shift_polynomial(table[0], -breaks[0]), jumps])

@@ -1,0 +1,158 @@
+"""Least squares on a space of splines, with or without a penalty."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from .._bases.family import PERIODIC, Family
+from .._bases.splines import SplineBasis
+from .._input.curves import Dataset
+from .._kernels import kernels
+from .._selection.criteria import CRITERIA
+from .._selection.folds import NO_FOLDS, split_rows
+from .._selection.penalty import PenaltyRule
+from .._selection.result import Selection
+from .._selection.sizes import choose_sizes
+from .._spline.pieces import PieceTable, Tails
+from .._typing import Floats, Indices
+from .solution import PiecewiseSolution
+
+MOST_DEFAULT_KNOTS = 20_000
+
+
+class BandedSolution(PiecewiseSolution):
+    """Splines with few knots. `knots` and `coefficients` have a row a curve, padded with NaN."""
+
+    basis: SplineBasis  # in a BasisRegression
+
+    def __init__(
+        self,
+        data: Dataset,
+        family: Family,
+        sizes: Indices,
+        lam: Floats | None,
+        results: kernels.SplineResults,
+        selection: Selection | None,
+        tails: Tails,
+    ) -> None:
+        curves = data.curves
+        self.family, self.sizes, self.lam, self.selection = family, sizes, lam, selection
+        self.rows, self.n_rows = curves.sample(), curves.offsets[1:] - curves.offsets[:-1]
+        self.statistics, self.errors = results.statistics, results.errors
+        self.knots, self.coefficients = results.knots, results.coefficients
+        self.pieces = PieceTable(results.breaks, results.table, tails, results.offsets)
+        self._failure = None
+        if len(sizes) == 1 and results.statistics[0, 0]:
+            self._failure = _diagnose(data, family, int(sizes[0]), results.statistics[0, 0])
+
+    def explain_failure(self, curve: int) -> str:
+        """Why a curve could not be fitted, and where."""
+        return self._failure or super().explain_failure(curve)
+
+    def error_polynomials(self, rows: Indices, n_threads: int) -> tuple[Floats, Indices]:
+        """All were kept, as they are few."""
+        return self.errors, np.arange(len(self.errors))
+
+    def count_jumps(self, deriv: int) -> Indices:
+        """A knot that stands r times lets derivatives from degree - r + 1 on jump."""
+        smooth_orders = self.family.degree - deriv
+        if smooth_orders < 0:
+            return np.zeros(len(self.knots), np.intp)
+        width = max(self.knots.shape[1] - smooth_orders, 0)
+        return np.asarray((self.knots[:, smooth_orders:] == self.knots[:, :width]).sum(axis=1))
+
+
+def fit_least_squares(
+    data: Dataset, family: Family, criterion: str, cv: Any, one_se: bool, tails: Tails, n_threads: int
+) -> BandedSolution:
+    """Fit at the family's size, or at the best of its sizes."""
+    if family.ends is PERIODIC:
+        data = _wrapped(data, family)
+    offsets, selection = data.curves.offsets, None
+    fitter = _fitter(data, family, family.wanted is None, n_threads)
+    if isinstance(family.wanted, int):
+        sizes = np.empty(len(offsets) - 1, np.intp)
+        sizes.fill(family.wanted)
+    else:
+        folds = split_rows(cv, data) if criterion == "kfold" else NO_FOLDS
+        fitter.configure(False, CRITERIA[criterion], *folds)
+        sizes, selection = choose_sizes(fitter, family, np.diff(offsets), criterion, one_se)
+    results = kernels.SplineResults(fitter, sizes, None)
+    return BandedSolution(data, family, sizes, None, results, selection, tails)
+
+
+def fit_penalised(
+    data: Dataset, family: Family, rule: PenaltyRule, cv: Any, tails: Tails, n_threads: int
+) -> BandedSolution:
+    """Decide λ and fit. Knots that were not specified double until there are three to a df."""
+    if family.ends is PERIODIC:
+        data = _wrapped(data, family)
+    n_rows = np.diff(data.curves.offsets)
+    folds = split_rows(cv, data) if rule.uses_folds else NO_FOLDS
+    fitter = _fitter(data, family, False, n_threads)
+    fitter.configure(True, CRITERIA[rule.criterion], *folds)
+    if family.wanted is None:
+        fewest = 3 if family.ends is PERIODIC else 0
+        most = np.clip(fitter.count_distinct() - 2, fewest, MOST_DEFAULT_KNOTS)
+        sizes = np.minimum(np.minimum(40 + np.sqrt(n_rows), 200).astype(np.intp), most)
+    else:
+        sizes = most = np.full(len(n_rows), family.wanted)
+
+    def make_search(criterion: str) -> kernels.Search:
+        fitter.configure(True, CRITERIA[criterion], *folds)
+        return kernels.PenaltySearch(fitter, sizes)
+
+    while True:
+        lam, selection = rule.decide(len(sizes), make_search)
+        results = kernels.SplineResults(fitter, sizes, lam)
+        too_few = ~(3 * results.statistics[:, kernels.Statistic.DF] <= sizes) & (sizes < most)
+        if not too_few.any():
+            return BandedSolution(data, family, sizes, lam, results, selection, tails)
+        sizes = np.where(too_few, np.minimum(2 * sizes, most), sizes)
+
+
+def _fitter(data: Dataset, family: Family, may_shrink: bool, n_threads: int) -> kernels.SplineFitter:
+    rows = data.curves
+    ordered = rows.ordered_x() if family.needs_order else None
+    return kernels.SplineFitter(
+        rows.x, rows.y, rows.w, rows.offsets, ordered, family.kernel(may_shrink), n_threads
+    )
+
+
+def _wrapped(data: Dataset, family: Family) -> Dataset:
+    start, end = family.bounds
+    x = start + (data.curves.x - start) % (end - start)
+    return dataclasses.replace(data, curves=dataclasses.replace(data.curves, x=x))
+
+
+def _diagnose(data: Dataset, family: Family, size: int, status: float) -> str | None:
+    """Name the knot or the span that stopped a fit."""
+    if status not in (kernels.Status.UNDETERMINED, kernels.Status.KNOT_OUTSIDE):
+        return None
+    x, clock = np.unique(data.curves.x), data.source.clock
+    if family.degree == kernels.ANY_DEGREE:
+        need = f"{size + 1} distinct x that are well apart"
+        return f"Degree {size} needs at least {need}, but there are {len(x)} distinct x in all"
+    _, knots, ends = family.kernel().knots_for(data.curves.ordered_x(), size)
+    places = np.r_[ends[0], knots, ends[-1]]
+    labels = [str(time) for time in clock.times(places)] if clock else [f"{p:.10g}" for p in places]
+    if status == kernels.Status.KNOT_OUTSIDE:
+        stray = labels[1] if ends[1] <= ends[0] else labels[-2]
+        return (
+            f"The knot at {stray} is not strictly inside the range of x, {labels[0]} to "
+            f"{labels[-1]}, so there is no data to one side of it"
+        )
+    counts = np.searchsorted(x, ends[1:]) - np.searchsorted(x, ends[:-1]) + 0.0
+    counts[-1] += 1
+    counts[ends[1:] == ends[:-1]] = np.inf
+    # The sparsest run of spans that a basis function covers, and the sparsest span in that.
+    nearby = np.convolve(np.minimum(counts, 9), np.ones(3))[1:-1]
+    span = np.lexsort([nearby, counts])[0]
+    amount = f"only {counts[span]:.0f} distinct x" if counts[span] else "no data"
+    return (
+        f"There is {amount} between {labels[span]} and {labels[span + 1]}, too little to determine "
+        "the curve. Use fewer knots, or PenalizedSpline, whose penalty bridges gaps"
+    )

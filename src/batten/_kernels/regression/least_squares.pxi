@@ -1,0 +1,309 @@
+# Least squares on a spline space: from the rows of one curve to a banded factor.
+#
+# The normal equations come from each span's moments. They lose as many digits as the largest
+# variance inflation factor has, so when that is large the rows are rotated in by QR instead.
+
+cdef double LARGEST_SAFE_INFLATION = 1e5
+cdef double SINGULAR_INFLATION = 1e20
+
+cdef struct Survey:
+    const double* columns[3]
+    Py_ssize_t n
+    Range found[3]
+
+
+cdef int survey_column(void* context, Py_ssize_t k) except -1 nogil:
+    cdef Survey* survey = <Survey*>context
+    survey.found[k] = Range(1, 1) if survey.columns[k] == NULL else value_range(
+        survey.columns[k], survey.n
+    )
+    return 0
+
+
+cdef class LeastSquares:
+    """Holds one curve on one space at a time. `ordered` is each curve's x in order, or None."""
+
+    cdef const double[::1] x, y, w, ordered
+    cdef const Py_ssize_t[::1] offsets
+    cdef SplineFamily family
+    cdef SplineSpace space
+    cdef Py_ssize_t n_curves
+    cdef int n_threads
+    cdef Py_ssize_t curve, size  # what is loaded
+    cdef int curve_status, status
+    cdef Rows rows
+    cdef Lookup lookup
+    cdef double weight, least_weight, rounding  # scaled, as in the smoothing spline's Frame
+    cdef Band data
+    cdef double rss
+    cdef bint determined  # whether the data alone fix every coefficient
+    cdef lanes* beta
+    cdef lanes* windows
+    cdef double* diagonal
+    cdef Buffer buffers[7]
+
+    def __init__(
+        self, const double[::1] x not None, const double[::1] y not None, const double[::1] w,
+        const Py_ssize_t[::1] offsets not None, const double[::1] ordered,
+        SplineFamily family not None, int n_threads,
+    ):
+        self.x, self.y, self.w, self.offsets, self.ordered = x, y, w, offsets, ordered
+        self.family, self.space, self.n_threads = family, family.space, n_threads
+        self.n_curves, self.curve = offsets.shape[0] - 1, -1
+
+    def __dealloc__(self):
+        release(self.buffers, sizeof(self.buffers))
+        PyMem_RawFree(self.lookup.cell_row)
+
+    cdef int turn_to(self, Py_ssize_t curve) except -1 nogil:
+        """Measure a curve's rows. Return a Status."""
+        if curve == self.curve:
+            return self.curve_status
+        cdef Py_ssize_t first = self.offsets[curve], n = self.offsets[curve + 1] - first
+        cdef Survey survey
+        survey.n, survey.columns[2] = n, NULL
+        survey.columns[0], survey.columns[1] = span(self.x, first, n), span(self.y, first, n)
+        if self.w is not None:
+            survey.columns[2] = span(self.w, first, n)
+        spread(survey_column, &survey, 3, 0.8 * n, self.n_threads)
+        cdef Range x = survey.found[0], y = survey.found[1], w = survey.found[2]
+        self.curve, self.size = curve, -1
+        self.curve_status = check_ranges(x, y, w)
+        if self.curve_status != FITTED:
+            return self.curve_status
+
+        cdef double size = max(fabs(y.low), fabs(y.high))
+        self.rows.x, self.rows.y, self.rows.w = survey.columns[0], survey.columns[1], survey.columns[2]
+        self.rows.n, self.rows.level = n, self.rows.y[n // 2]
+        self.rows.y_scale = unit_scale(y.high - y.low or size)
+        self.rows.w_scale = 1 if self.w is None else unit_scale(w.high)
+        self.least_weight = w.low * self.rows.w_scale
+        self.rounding = (16 * DBL_EPSILON * max(size * self.rows.y_scale, 0.5)) ** 2
+        if self.ordered is None:
+            self.family.turn_to(x, NULL, n)
+        else:
+            self.family.turn_to(x, span(self.ordered, first, n), n)
+        return FITTED
+
+    cdef int load(self, Py_ssize_t curve, Py_ssize_t size) except -1 nogil:
+        """Factor a curve's rows on the space of a given size. Return a Status."""
+        if self.turn_to(curve) != FITTED:
+            return self.curve_status
+        if size != self.size:
+            self.size, self.status = size, self.family.place(size)
+            if self.status == FITTED:
+                self.make_room()
+                self.factor_all_rows()
+        return self.status
+
+    cdef int make_room(self) except -1 nogil:
+        cdef Py_ssize_t n = self.space.n_columns, width = self.space.width
+        self.new_band(&self.data, &self.buffers[0], 1)
+        self.beta = <lanes*>reserve(&self.buffers[1], n + width, sizeof(lanes))
+        self.windows = <lanes*>reserve(&self.buffers[2], (n + 1) * window_size(width), sizeof(lanes))
+        self.diagonal = <double*>reserve(&self.buffers[3], n, 8)
+        PyMem_RawFree(self.lookup.cell_row)
+        self.lookup = Lookup(self.space.breaks, self.space.n_spans, NULL, 0, 0, 0)
+        add_cells_if_useful(&self.lookup, self.rows.x, self.rows.n)
+        return 0
+
+    cdef int new_band(self, Band* band, Buffer* buffer, Py_ssize_t count) except -1 nogil:
+        """Set up the first of `count` bands that follow each other."""
+        band.n, band.width = self.space.n_columns, self.space.width
+        band.rows = <lanes*>reserve(buffer, count * band_size(band.n, band.width), sizeof(lanes))
+        return 0
+
+    cdef RowPass plan(self, PassKind kind) noexcept nogil:
+        cdef RowPass p
+        memset(&p, 0, sizeof(RowPass))
+        p.kind, p.rows, p.lookup = kind, self.rows, self.lookup
+        p.degree, p.width, p.n_spans = self.space.degree, self.space.width, self.space.n_spans
+        p.inverse_width = self.space.inverse_width
+        return p
+
+    cdef int factor_all_rows(self) except -1 nogil:
+        cdef RowPass p = self.plan(MOMENTS)
+        cdef lanes* row
+        cdef Py_ssize_t j, k
+        run_pass(&p, &self.buffers[4], self.n_threads)
+        self.weight = self.total_weight(p.sums + 1)
+        self.determined = True
+        if not self.factor_moments(p.sums + 1, &self.data):
+            self.rss = self.factor_by_rotations(&self.data, NULL, 0)
+            self.determined = self.inflation(&self.data) < SINGULAR_INFLATION
+            return 0
+        self.rss = lane(p.sums)[0] - self.explained()
+        if self.rss > 1e-4 * lane(p.sums)[0]:
+            return 0
+        # The fit is so close that the RSS has cancelled. Fitting the residuals restores it, and
+        # is a step of iterative refinement too.
+        back_substitute(&self.data, self.beta)
+        p.curves = self.trace(<lanes*>reserve(&self.buffers[5], self.curve_size(), sizeof(lanes)))
+        run_pass(&p, &self.buffers[4], self.n_threads)
+        self.factor_moments(p.sums + 1, &self.data)
+        self.rss = max(lane(p.sums)[0] - self.explained(), 0)
+        for j in range(self.data.n):
+            row = band_row(&self.data, j)
+            row[1] += self.beta[j]
+            for k in range(1, self.data.width):
+                row[1] += row[1 + k] * self.beta[j + k]
+        return 0
+
+    cdef double explained(self) noexcept nogil:
+        cdef double total = 0
+        cdef Py_ssize_t j
+        for j in range(self.data.n):
+            total += lane(band_row(&self.data, j))[0] * lane(band_row(&self.data, j) + 1)[0] ** 2
+        return total
+
+    cdef double total_weight(self, const lanes* moments) noexcept nogil:
+        """(u + v)²ᵈ = 1."""
+        cdef double gram[2 * MAX_WIDTH]
+        cdef double total = 0
+        cdef Py_ssize_t s, i, k, degree = self.space.degree
+        for s in range(self.space.n_spans):
+            unpack_moments(moments + s * moment_size(degree), degree, gram)
+            for i in range(degree + 1):
+                for k in range(degree + 1):
+                    total += self.space.binomial[i] * self.space.binomial[k] * gram[i + k]
+        return total
+
+    cdef bint factor_moments(self, const lanes* moments, Band* band) noexcept nogil:
+        """Assemble and factor the normal equations. Return whether that was safe."""
+        cdef Py_ssize_t j, s, degree = self.space.degree, width = band.width
+        cdef const double* basis
+        memset(band.rows, 0, band_size(band.n, width) * sizeof(lanes))
+        for s in range(self.space.n_spans):
+            basis = self.space.basis + s * width * (degree + 1)
+            if degree == 3 and width == 4:
+                assemble_span(moments, basis, 3, 4, band_row(band, self.space.first[s]))
+            else:
+                assemble_span(moments, basis, degree, width, band_row(band, self.space.first[s]))
+            moments += moment_size(degree)
+        for j in range(band.n):
+            self.diagonal[j] = lane(band_row(band, j))[0]
+        return cholesky(band) and self.inflation(band) < LARGEST_SAFE_INFLATION
+
+    cdef double inflation(self, const Band* band) noexcept nogil:
+        """The largest variance inflation factor. It leaves the band's inverse in `windows`."""
+        cdef lanes x[MAX_WIDTH]
+        cdef lanes variance
+        cdef double factor, largest = 0
+        cdef Py_ssize_t j
+        invert_band(band, self.windows)
+        memset(x, 0, band.width * sizeof(lanes))
+        x[0] = splat(1)
+        for j in range(band.n):
+            variance = variance_of(self.windows + j * window_size(band.width), band.width, x)
+            factor = lane(&variance)[0] * self.diagonal[j]
+            largest = INFINITY if isnan(factor) else max(largest, factor)
+        return largest
+
+    cdef double factor_by_rotations(
+        self, Band* band, const int32_t* label, Py_ssize_t fold
+    ) except? -1 nogil:
+        """QR of all rows, or of those that train a fold. Return the RSS."""
+        cdef RowPass p = self.plan(TRIANGLES)
+        cdef Py_ssize_t i, s, chunk, terms = self.space.terms
+        cdef const lanes* sums
+        cdef lanes rss = splat(0)
+        p.label, p.fold = label, fold
+        run_pass(&p, &self.buffers[6], self.n_threads)
+        memset(band.rows, 0, band_size(band.n, band.width) * sizeof(lanes))
+        for chunk in range(p.n_chunks):
+            rss += p.sums[chunk * p.chunk_size]
+        for i in range(p.n_spans):
+            s = self.space.by_first[i]
+            for chunk in range(p.n_chunks):
+                sums = p.sums + chunk * p.chunk_size + 1 + s * window_size(terms)
+                rss += add_span_triangle(
+                    band, self.space.first[s], sums, terms,
+                    self.space.basis + s * band.width * terms, 1,
+                )
+        return lane(&rss)[0]
+
+    cdef inline Py_ssize_t curve_size(self) noexcept nogil:
+        return self.space.n_spans * self.space.terms
+
+    cdef lanes* trace(self, lanes* curve) noexcept nogil:
+        """Write the spline whose coefficients are `beta`, as curve[span][k]."""
+        cdef Py_ssize_t s, j, k, terms = self.space.terms, width = self.space.width
+        cdef const double* basis = self.space.basis
+        cdef lanes total
+        for s in range(self.space.n_spans):
+            for k in range(terms):
+                total = splat(0)
+                for j in range(width):
+                    total += self.beta[self.space.first[s] + j] * basis[(s * width + j) * terms + k]
+                curve[s * terms + k] = total
+        return curve
+
+    cdef lanes* trace_errors(self, lanes* errors) noexcept nogil:
+        """Write each part of `windows` likewise, as errors[span][part][variance, k…]."""
+        cdef Py_ssize_t s, j, c, k, terms = self.space.terms, width = self.space.width
+        cdef lanes x[MAX_WIDTH]
+        cdef const lanes* window
+        cdef lanes* parts
+        for s in range(self.space.n_spans):
+            window = self.windows + self.space.first[s] * window_size(width)
+            parts = errors + s * width * (terms + 1)
+            for k in range(terms):
+                for j in range(width):
+                    x[j] = splat(self.space.basis[(s * width + j) * terms + k])
+                for c in range(width):
+                    parts[c * (terms + 1)] = window[c * (width + 1)]
+                    parts[c * (terms + 1) + 1 + k] = part_dot(window, width, c, x)
+        return errors
+
+
+cdef inline const double* unpack_moments(
+    const lanes* cell, Py_ssize_t degree, double* gram
+) noexcept nogil:
+    """Join the lower and upper moments in `gram`, and return those with y."""
+    cdef Py_ssize_t k, parts = moment_size(degree) // 3
+    for k in range(degree + 1):
+        gram[k], gram[degree + k] = (<double*>cell)[k], (<double*>(cell + parts))[k]
+    return <double*>(cell + 2 * parts)
+
+
+cdef inline void assemble_span(
+    const lanes* cell, const double* basis, Py_ssize_t degree, Py_ssize_t width, lanes* row
+) noexcept nogil:
+    cdef double gram[2 * MAX_WIDTH]
+    cdef double product[MAX_WIDTH]
+    cdef const double* with_y = unpack_moments(cell, degree, gram)
+    cdef Py_ssize_t i, j, k, terms = degree + 1
+    cdef double total
+    for i in range(width):
+        total = 0
+        for k in range(terms):
+            total += basis[i * terms + k] * with_y[k]
+            product[k] = 0
+            for j in range(terms):
+                product[k] += basis[i * terms + j] * gram[j + k]
+        row[1] += splat(total)
+        for j in range(i, width):
+            total = 0
+            for k in range(terms):
+                total += product[k] * basis[j * terms + k]
+            row[j - i + (j > i)] += splat(total)
+        row += width + 1
+
+
+cdef lanes add_span_triangle(
+    Band* band, Py_ssize_t first, const lanes* triangle, Py_ssize_t terms, const double* columns,
+    double times,
+) noexcept nogil:
+    """Add `times` squares in a span's cₖ, where columns[j][k] is column j's part in cₖ."""
+    cdef lanes x[MAX_WIDTH]
+    cdef lanes excess = splat(0)
+    cdef Py_ssize_t i, j, k
+    for i in range(terms):
+        if lane(<lanes*>triangle)[0] > 0:
+            for j in range(band.width):
+                x[j] = splat(columns[j * terms + i])
+                for k in range(1, terms - i):
+                    x[j] += triangle[1 + k] * columns[j * terms + i + k]
+            excess += add_square(band, first, triangle[0] * times, x, triangle[1])
+        triangle += terms + 1
+    return excess

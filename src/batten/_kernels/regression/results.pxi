@@ -1,0 +1,141 @@
+# Writing fitted splines out as tables of pieces.
+
+cdef class SplineResults:
+    """Every curve fitted at its size and λ, as `Pieces` and `error_sizes` take them.
+
+    `knots` and `coefficients` have a row for each curve, padded with NaN.
+    """
+
+    cdef readonly object breaks, table, errors, offsets, statistics, knots, coefficients
+    cdef double[::1] break_view
+    cdef double[:, ::1] table_view, statistic_view, knot_view, coefficient_view
+    cdef double[:, :, ::1] error_view
+    cdef Py_ssize_t n_rows
+    cdef SplineFitter fitter
+    cdef SplineSpace space
+    cdef const lanes* curve
+    cdef const lanes* parts
+
+    def __init__(
+        self, SplineFitter fitter not None, const Py_ssize_t[::1] sizes not None,
+        const double[::1] lam,
+    ):
+        cdef Py_ssize_t curve, j, capacity = 0, largest = 0, n_curves = fitter.n_curves
+        cdef bint polynomial = fitter.family.degree == ANY_DEGREE, penalised = lam is not None
+        for curve in range(n_curves):
+            largest = max(largest, sizes[curve])
+            capacity += (pieces_per_span(sizes[curve]) if polynomial else sizes[curve] + 1) + 1
+        cdef Py_ssize_t terms = (largest if polynomial else fitter.family.degree) + 1
+        cdef Py_ssize_t width = 2 * terms - 1 if fitter.family.ends == PERIODIC else terms
+        cdef Py_ssize_t n_knots = 0 if polynomial else largest
+        self.fitter, self.space = fitter, fitter.space
+        self.break_view = self.breaks = empty_array(capacity)
+        self.table_view = self.table = empty_array((capacity, terms))
+        self.error_view = self.errors = empty_array((capacity, width, terms))
+        self.statistic_view = self.statistics = empty_array((n_curves, <int>N_STATISTICS))
+        self.knot_view = self.knots = empty_array((n_curves, n_knots))
+        self.coefficient_view = self.coefficients = empty_array((n_curves, n_knots + terms))
+        self.offsets = zero_array(n_curves + 1, INDEX)
+        cdef Py_ssize_t[::1] offsets = self.offsets
+        cdef int status
+        with nogil:
+            for curve in range(n_curves):
+                for j in range(<int>N_STATISTICS):
+                    self.statistic_view[curve, j] = NAN
+                for j in range(n_knots):
+                    self.knot_view[curve, j] = NAN
+                for j in range(n_knots + terms):
+                    self.coefficient_view[curve, j] = NAN
+                status = fitter.prepare(curve, sizes[curve])
+                if status == FITTED and penalised and isnan(lam[curve]):
+                    status = DF_TOO_LARGE
+                if status == FITTED:
+                    status = self.write_curve(curve, lam[curve] if penalised else 0)
+                self.statistic_view[curve, <int>STATUS], offsets[curve + 1] = status, self.n_rows
+        if self.n_rows < self.break_view.shape[0]:
+            self.resize(self.n_rows)
+
+    cdef int resize(self, Py_ssize_t capacity) except -1:
+        self.break_view = self.breaks = np.resize(self.breaks, capacity)
+        self.table_view = self.table = np.resize(self.table, (capacity, *self.table.shape[1:]))
+        self.error_view = self.errors = np.resize(self.errors, (capacity, *self.errors.shape[1:]))
+        return 0
+
+    cdef int write_curve(self, Py_ssize_t curve, double lam) except -1 nogil:
+        cdef Py_ssize_t s, j, column, pieces = pieces_per_span(self.space.degree)
+        cdef Rows rows = self.fitter.rows
+        cdef const double* breaks = self.space.breaks
+        cdef lanes rss, excess, df
+        # Taylor coefficients go as y / spanᵈ, which must stay within range.
+        if fabs(binary_exponent(breaks[1] - breaks[0])) * self.space.degree + fabs(
+            binary_exponent(rows.y_scale)
+        ) > 930:
+            return OUT_OF_RANGE
+        df = self.fitter.fit(splat(self.fitter.scaled_lam(lam)), &rss, &excess)
+        cdef lanes* room = self.fitter.room_for_curves(2 * self.space.width + 1)
+        self.curve = self.fitter.trace(room)
+        self.parts = self.fitter.trace_errors(room + self.fitter.curve_size())
+        for s in range(self.space.n_spans):
+            for j in range(pieces):
+                self.write_row(s, breaks[s] + (breaks[s + 1] - breaks[s]) * j / pieces)
+            self.approach_end(s)
+        self.write_row(self.space.n_spans - 1, breaks[self.space.n_spans])
+
+        for j in range(self.space.n_knots):
+            self.knot_view[curve, j] = self.fitter.family.knots[j]
+        for j in range(self.space.n_columns):
+            column = self.space.column_of(j + (self.space.ends == NATURAL))
+            self.coefficient_view[curve, j] = (
+                rows.level + lane(self.fitter.beta + column)[0] / rows.y_scale
+            )
+        self.statistic_view[curve, <int>DF] = lane(&df)[0]
+        self.statistic_view[curve, <int>WEIGHT] = self.fitter.weight / rows.w_scale
+        self.statistic_view[curve, <int>ROOT_RSS] = (
+            sqrt(lane(&rss)[0] / rows.w_scale) / rows.y_scale
+        )
+        return FITTED
+
+    cdef int write_row(self, Py_ssize_t s, double x) except -1 nogil:
+        cdef Py_ssize_t c, row = self.n_rows, terms = self.space.terms
+        cdef const lanes* part = self.parts + s * self.space.width * (terms + 1)
+        cdef double root_scale = sqrt(self.fitter.rows.w_scale)
+        if row == self.break_view.shape[0]:
+            with gil:
+                self.resize(row + row // 2 + 16)
+        self.break_view[row], self.n_rows = x, row + 1
+        memset(&self.table_view[row, 0], 0, self.table_view.strides[0])
+        memset(&self.error_view[row, 0, 0], 0, self.error_view.strides[0])
+        self.space.to_taylor(
+            s, x, <double*>(self.curve + s * terms), LANES, 1 / self.fitter.rows.y_scale,
+            &self.table_view[row, 0],
+        )
+        self.table_view[row, 0] += self.fitter.rows.level
+        for c in range(self.space.width):
+            self.space.to_taylor(
+                s, x, <double*>(part + 1), LANES, sqrt(lane(<lanes*>part)[0]) * root_scale,
+                &self.error_view[row, c, 0],
+            )
+            part += terms + 1
+        return 0
+
+    cdef int approach_end(self, Py_ssize_t s) except -1 nogil:
+        """Across a gap in the data a curve can swing very wide and still come back to the data at
+        the span's right end. A Taylor series would cancel there, so add ever shorter pieces."""
+        cdef Py_ssize_t c, k, terms = self.space.terms
+        cdef const lanes* part = self.parts + s * self.space.width * (terms + 1)
+        cdef double end = self.space.breaks[s + 1], at_end = 0, reach, length, largest
+        for c in range(self.space.width):
+            at_end += lane(<lanes*>part)[0] * lane(<lanes*>part + terms)[0] ** 2
+            part += terms + 1
+        at_end = sqrt(at_end * self.fitter.rows.w_scale)
+        while True:
+            length, largest = end - self.break_view[self.n_rows - 1], 0
+            for c in range(self.space.width):
+                reach = 0
+                for k in range(terms - 1, -1, -1):
+                    reach = reach * length + fabs(self.error_view[self.n_rows - 1, c, k])
+                largest = max(largest, reach)
+            length *= 1 - min(0.75, 3.0 / terms)
+            if not (largest > 1e4 * at_end and length > 16 * DBL_EPSILON * fabs(end) + TINY):
+                return 0
+            self.write_row(s, end - length)

@@ -1,0 +1,287 @@
+"""Least-squares splines, polynomials and steps: presets of one fit."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from .._bases.family import FREE, NATURAL, Family
+from .._bases.splines import truncated_power_coefficients
+from .._fitting.banded import BandedSolution, fit_least_squares
+from .._input.curves import Dataset
+from .._input.times import Clock
+from .._selection.sizes import check_size_criterion
+from .._spline.pieces import Tails
+from .._spline.spline import shift_polynomial
+from .._typing import Floats
+from .curve_model import PiecewiseModel
+
+
+class KnotModel(PiecewiseModel[BandedSolution]):
+    """A model that is fitted on a space of splines."""
+
+    @property
+    def _knots(self) -> Any:
+        solution, source = self._results()
+        return source.clock.times(solution.knots[0]) if source.clock else solution.knots[0].copy()
+
+    def _list_knots(self) -> str:
+        knots = self._knots
+        shown = [f"{k:.5g}" if knots.dtype.kind == "f" else str(k) for k in knots]
+        if len(shown) > 6:
+            shown[3:-2] = ["…"]
+        return f"{len(knots):,}" + f" at {', '.join(shown)}" * bool(shown)
+
+
+class SplineModel(KnotModel):
+    """A model whose fit is a spline of degree 1 or more."""
+
+    @property
+    def knots_(self) -> Any:
+        """The interior knots."""
+        return self._knots
+
+    @property
+    def power_coef_(self) -> Floats:
+        """The fit within the data, as coefficients of 1, x, …, xᵈ and each (x − knot)₊ᵈ."""
+        pieces = self._solution.pieces
+        return truncated_power_coefficients(pieces.breaks, pieces.table, self._solution.knots[0])
+
+    def _describe(self) -> dict[str, str]:
+        return {"Degree": str(self.spline_.degree), "Knots": self._list_knots()}
+
+
+class LeastSquaresModel(KnotModel):
+    """A model whose only smoothing parameter is its size."""
+
+    criterion: str
+    cv: Any
+    one_se: bool
+    extrapolate: str
+
+    @abstractmethod
+    def _family(self, clock: Clock | None) -> Family:
+        """Check the settings that describe the space."""
+
+    def _solve(self, data: Dataset, n_threads: int) -> BandedSolution:
+        family, tails = self._family(data.source.clock), Tails.of_model(self.extrapolate)
+        criterion = check_size_criterion(self.criterion, self.cv, self.one_se)
+        return fit_least_squares(data, family, criterion, self.cv, self.one_se, tails, n_threads)
+
+
+class RegressionSpline(SplineModel, LeastSquaresModel):
+    """The least-squares spline on a few knots.
+
+    Parameters
+    ----------
+    n_knots : int or sequence of int, optional
+        The number of interior knots, or candidates. With none of `n_knots`, `knots` and `df`, it
+        is chosen from a range that widens as needed.
+    knots : array_like, optional
+        The interior knots. Each repeat of one allows a lower derivative to jump there.
+    df : int or sequence of int, optional
+        ``n_knots + degree``: the degrees of freedom without the constant, as in R's ``bs``.
+    degree : int
+        From 0 to 5.
+    spacing : {"quantile", "even"}
+        How knots are placed.
+    criterion : {"auto", "gcv", "loocv", "kfold"}
+        What the search minimises, as in `SmoothingSpline`.
+    cv : int, splitter or sequence of (train, test), optional
+        The folds of "kfold", which giving `cv` implies. By default, 10 seeded folds.
+    one_se : bool
+        Take the smallest size whose score is within one standard error of the best. It goes with
+        "loocv" or "kfold", and implies the latter.
+    extrapolate : {"extend", "linear", "constant", "nan", "raise"}
+        What the curve does outside the data.
+    n_threads : int, optional
+        By default, the cores that the process may use. Results do not depend on it.
+    """
+
+    _title = "Regression spline"
+
+    def __init__(
+        self,
+        n_knots: Any = None,
+        knots: Any = None,
+        df: Any = None,
+        degree: int = 3,
+        *,
+        spacing: str = "quantile",
+        criterion: str = "auto",
+        cv: Any = None,
+        one_se: bool = False,
+        extrapolate: str = "extend",
+        n_threads: int | None = None,
+    ) -> None:
+        self.n_knots, self.knots, self.df, self.degree = n_knots, knots, df, degree
+        self.spacing, self.criterion, self.cv, self.one_se = spacing, criterion, cv, one_se
+        self.extrapolate, self.n_threads = extrapolate, n_threads
+
+    def _family(self, clock: Clock | None) -> Family:
+        return Family.of_splines(
+            FREE, self.degree, self.n_knots, self.knots, self.df, self.spacing, clock
+        )
+
+
+class NaturalSpline(SplineModel, LeastSquaresModel):
+    """The least-squares cubic spline on a few knots that is straight at the ends of the data.
+
+    Parameters
+    ----------
+    n_knots, knots
+        As in `RegressionSpline`, but knots cannot repeat.
+    df : int or sequence of int, optional
+        ``n_knots + 1``: the degrees of freedom without the constant, as in R's ``ns``.
+    spacing, criterion, cv, one_se, n_threads
+        As in `RegressionSpline`.
+    extrapolate : {"linear", "extend", "constant", "nan", "raise"}
+        What the curve does outside the data.
+    """
+
+    _title = "Natural spline"
+
+    def __init__(
+        self,
+        n_knots: Any = None,
+        knots: Any = None,
+        df: Any = None,
+        *,
+        spacing: str = "quantile",
+        criterion: str = "auto",
+        cv: Any = None,
+        one_se: bool = False,
+        extrapolate: str = "linear",
+        n_threads: int | None = None,
+    ) -> None:
+        self.n_knots, self.knots, self.df, self.spacing = n_knots, knots, df, spacing
+        self.criterion, self.cv, self.one_se = criterion, cv, one_se
+        self.extrapolate, self.n_threads = extrapolate, n_threads
+
+    def _family(self, clock: Clock | None) -> Family:
+        return Family.of_splines(NATURAL, 3, self.n_knots, self.knots, self.df, self.spacing, clock)
+
+
+class PolynomialRegression(LeastSquaresModel):
+    """The least-squares polynomial.
+
+    Parameters
+    ----------
+    degree : int or sequence of int, optional
+        From 0 to 20, or candidates. By default it is chosen from 1 to 10, or on to 20 if needed.
+    criterion, cv, one_se, extrapolate, n_threads
+        As in `RegressionSpline`.
+
+    Examples
+    --------
+    >>> fit = PolynomialRegression(2).fit([0, 1, 2, 3], [1, 6, 17, 34])
+    >>> round(fit.intercept_, 6), fit.coef_.round(6)
+    (1.0, array([2., 3.]))
+    """
+
+    _title = "Polynomial regression"
+
+    def __init__(
+        self,
+        degree: Any = None,
+        *,
+        criterion: str = "auto",
+        cv: Any = None,
+        one_se: bool = False,
+        extrapolate: str = "extend",
+        n_threads: int | None = None,
+    ) -> None:
+        self.degree, self.criterion, self.cv, self.one_se = degree, criterion, cv, one_se
+        self.extrapolate, self.n_threads = extrapolate, n_threads
+
+    def _family(self, clock: Clock | None) -> Family:
+        return Family.of_polynomials(self.degree)
+
+    def _describe(self) -> dict[str, str]:
+        return {"Degree": str(self.degree_), "Coefficients": _list(self._powers())}
+
+    def _powers(self) -> Floats:
+        pieces = self._solution.pieces
+        nearest = np.abs(pieces.breaks).argmin()
+        return shift_polynomial(pieces.table[nearest], -pieces.breaks[nearest])
+
+    @property
+    def degree_(self) -> Any:
+        """The degree of the fit."""
+        return self._per_curve(self._solution.sizes)
+
+    @property
+    def intercept_(self) -> Any:
+        """The value at x = 0."""
+        return float(self._powers()[0])
+
+    @property
+    def coef_(self) -> Floats:
+        """The coefficients of x, x², … Predictions do not use them, as their terms can cancel."""
+        return self._powers()[1:]
+
+
+class StepRegression(LeastSquaresModel):
+    """The mean of y in each of a few intervals of x. An interval holds its right end, as in R.
+
+    Parameters
+    ----------
+    n_steps : int or sequence of int, optional
+        The number of intervals, or candidates. By default it is chosen from 2 up.
+    cuts : array_like, optional
+        Where one interval gives way to the next.
+    spacing : {"even", "quantile"}
+        Intervals of equal width, or of equal numbers of rows.
+    criterion, cv, one_se, extrapolate, n_threads
+        As in `RegressionSpline`.
+    """
+
+    _title = "Step regression"
+
+    def __init__(
+        self,
+        n_steps: Any = None,
+        cuts: Any = None,
+        *,
+        spacing: str = "even",
+        criterion: str = "auto",
+        cv: Any = None,
+        one_se: bool = False,
+        extrapolate: str = "extend",
+        n_threads: int | None = None,
+    ) -> None:
+        self.n_steps, self.cuts, self.spacing = n_steps, cuts, spacing
+        self.criterion, self.cv, self.one_se = criterion, cv, one_se
+        self.extrapolate, self.n_threads = extrapolate, n_threads
+
+    def _family(self, clock: Clock | None) -> Family:
+        return Family.of_steps(self.n_steps, self.cuts, self.spacing, clock)
+
+    def _describe(self) -> dict[str, str]:
+        return {"Cuts": self._list_knots(), "Levels": _list(self.levels_)}
+
+    @property
+    def cuts_(self) -> Any:
+        """Where one step gives way to the next."""
+        return self._knots
+
+    @property
+    def levels_(self) -> Floats:
+        """The height of each step."""
+        return np.array(self._solution.coefficients[0])
+
+    @property
+    def intercept_(self) -> Any:
+        """The height of the first step."""
+        return float(self.levels_[0])
+
+    @property
+    def coef_(self) -> Floats:
+        """The height of each later step above the first."""
+        return np.asarray(self.levels_[1:] - self.levels_[0])
+
+
+def _list(values: Floats) -> str:
+    return ", ".join(f"{value:.6g}" for value in values[:8]) + ", …" * (len(values) > 8)
