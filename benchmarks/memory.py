@@ -19,11 +19,14 @@ def one_curve(model, n, shuffled=False, weighted=False):
     return n, lambda: model.fit(x, y, w)
 
 
+GIVEN_KNOTS = bt.RegressionSpline(knots=np.linspace(0, 1, 102)[1:-1])
 JOBS = {
     "Smoothing spline, n = 1e7": lambda: one_curve(bt.SmoothingSpline(), 10**7),
     "The same, shuffled, weighted, leave-one-out": lambda: one_curve(
         bt.SmoothingSpline(criterion="loocv"), 10**7, shuffled=True, weighted=True
     ),
+    "100 given knots, n = 1e6": lambda: one_curve(GIVEN_KNOTS, 10**6, shuffled=True),
+    "The same, n = 3e7": lambda: one_curve(GIVEN_KNOTS, 3 * 10**7, shuffled=True),
 }
 
 

@@ -135,7 +135,9 @@ def exact_spline_regression(x, y, w, knots, degree=3, lam=0):
         if lam:  # cubic only: Simpson's rule is exact for a product of two linear pieces
             for low, high in itertools.pairwise([origin, *knots, end]):
                 for at, share in (low, 1), ((low + high) / 2, 4), (high, 1):
-                    row = np.array([k * (k - 1) * max(at - t, 0) ** max(k - 2, 0) for t, k in columns])
+                    row = np.array(
+                        [k * (k - 1) * max(at - t, 0) ** max(k - 2, 0) for t, k in columns]
+                    )
                     system = system + np.outer(row, row) * (lam * share * (high - low) / 6)
         spread = design @ np.array((mpmath.matrix(system.tolist()) ** -1).tolist())
         fitted = spread @ (design.T * w @ np.array(y))

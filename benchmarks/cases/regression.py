@@ -1,7 +1,7 @@
 """Regression splines, polynomials, design matrices and interpolation."""
 
 import numpy as np
-from scipy.interpolate import BSpline, CubicSpline, make_lsq_spline, splrep
+from scipy.interpolate import BSpline, CubicSpline, LSQUnivariateSpline, make_lsq_spline, splrep
 
 import batten as bt
 from tests.oracles import padded_knots
@@ -25,8 +25,11 @@ def _fit(n, n_knots, order="sorted", placed=False):
 
         return Call(run, lambda fit: fit.predict(at))
 
-    peers = {"FITPACK": Call(lambda: splrep(x, y, t=knots), lambda tck: BSpline(*tck)(at))}
+    peers = {"FITPACK, splrep": Call(lambda: splrep(x, y, t=knots), lambda tck: BSpline(*tck)(at))}
     if order == "sorted" and not placed:
+        peers["FITPACK, LSQUnivariateSpline"] = Call(
+            lambda: LSQUnivariateSpline(x, y, knots), lambda spline: spline(at)
+        )
         peers["make_lsq_spline"] = Call(
             lambda: make_lsq_spline(x, y, t, method="norm-eq"), lambda spline: spline(at)
         )
@@ -61,7 +64,9 @@ def knot_search():
         model = bt.RegressionSpline(range(1, 41), cv=splits, n_threads=n_threads)
         return Call(lambda: model.fit(x, y), lambda fit: fit.selection_.scores)
 
-    yield Case("10-fold search of 1 to 40 knots, n = 10,000", ours, loop(), {"SciPy loop": Call(loop)})
+    yield Case(
+        "10-fold search of 1 to 40 knots, n = 10,000", ours, loop(), {"SciPy loop": Call(loop)}
+    )
 
 
 def other_fits():
@@ -74,7 +79,9 @@ def other_fits():
 
     yield Case(
         "Sparse design, 100 knots, n = 1,000,000",
-        lambda k: Call(lambda: bt.BSplineBasis(knots).fit(x).transform(x, sparse=True, n_threads=k), product),
+        lambda k: Call(
+            lambda: bt.BSplineBasis(knots).fit(x).transform(x, sparse=True, n_threads=k), product
+        ),
         BSpline(t, weights, 3)(x),
         {"BSpline.design_matrix": Call(lambda: BSpline.design_matrix(x, t, 3), product)},
     )
@@ -83,7 +90,11 @@ def other_fits():
         "Natural interpolation, n = 1,000,000",
         lambda _: Call(lambda: bt.interpolate(x, smooth), lambda s: s(middles)),
         np.sin(12 * middles),
-        {"CubicSpline": Call(lambda: CubicSpline(x, smooth, bc_type="natural"), lambda s: s(middles))},
+        {
+            "CubicSpline": Call(
+                lambda: CubicSpline(x, smooth, bc_type="natural"), lambda s: s(middles)
+            )
+        },
     )
     yield Case(
         "Polynomial of degree 5, n = 1,000,000",

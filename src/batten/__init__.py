@@ -3,11 +3,20 @@
 from ._bases.basis import Basis
 from ._bases.functions import FourierBasis, FunctionBasis, GaussianBasis, PolynomialBasis
 from ._bases.splines import (
-    BSplineBasis, NaturalBasis, PeriodicBasis, StepBasis, TruncatedPowerBasis,
+    BSplineBasis,
+    NaturalBasis,
+    PeriodicBasis,
+    StepBasis,
+    TruncatedPowerBasis,
 )
 from ._models.basis_regression import BasisRegression
 from ._models.penalized import PenalizedSpline
-from ._models.regression import NaturalSpline, PolynomialRegression, RegressionSpline, StepRegression
+from ._models.regression import (
+    NaturalSpline,
+    PolynomialRegression,
+    RegressionSpline,
+    StepRegression,
+)
 from ._report.anova import anova
 from ._report.table import Table
 from ._spline.interpolation import interpolate

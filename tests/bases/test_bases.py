@@ -37,7 +37,9 @@ def test_sparse_names_and_derivatives_agree_with_the_dense_design(basis):
     assert design.shape == (len(GRID), len(basis.columns_))
     assert np.isnan(basis.transform([np.nan, 0.5], sparse=True).sum(axis=1)).tolist() == [1, 0]
     for deriv in range(2):
-        assert_array_equal(basis.transform(GRID, deriv, True).toarray(), basis.transform(GRID, deriv))
+        assert_array_equal(
+            basis.transform(GRID, deriv, True).toarray(), basis.transform(GRID, deriv)
+        )
         change = basis.transform(GRID + 1e-5, deriv) - basis.transform(GRID - 1e-5, deriv)
         expected = change / 2e-5
         assert_allclose(basis.transform(GRID, deriv + 1), expected, atol=1e-6 * abs(expected).max())
@@ -64,7 +66,9 @@ def test_bsplines_match_scipy(degree):
     theirs = BSpline(padded_knots(0, knots, 1, degree), np.eye(len(knots) + degree + 1), degree)
     for deriv in range(degree + 1):
         expected = theirs(np.r_[GRID, X], deriv)
-        assert_allclose(basis.transform(np.r_[GRID, X], deriv), expected, atol=1e-13 * expected.max())
+        assert_allclose(
+            basis.transform(np.r_[GRID, X], deriv), expected, atol=1e-13 * expected.max()
+        )
     assert basis.transform(X).min() == 0
 
 

@@ -36,4 +36,6 @@ def test_lists_of_mixed_times():
 
 def test_epoch_nanoseconds_as_arrow_integers():
     epoch = DAYS.as_unit("ns").asi8 + 1
-    assert bt.SmoothingSpline().fit(pa.array(epoch), Y).df_ == bt.SmoothingSpline().fit(epoch, Y).df_
+    assert (
+        bt.SmoothingSpline().fit(pa.array(epoch), Y).df_ == bt.SmoothingSpline().fit(epoch, Y).df_
+    )

@@ -142,6 +142,13 @@ def test_automatic_knots_are_quantiles_unless_ties_forbid():
     assert_allclose(bt.StepRegression(8, spacing="quantile").fit(x, y).cuts_, expected)
 
 
+@pytest.mark.parametrize("shape", [np.exp, np.negative, np.round, lambda z: np.exp(9 * z)])
+def test_knots_of_many_shuffled_rows_are_those_of_sorted_rows(shape):
+    x = shape(3 * np.random.default_rng(0).standard_normal(120_000))
+    shuffled, ordered = (bt.NaturalSpline(9).fit(v, np.cos(v)).knots_ for v in (x, np.sort(x)))
+    assert_allclose(shuffled, ordered, rtol=1e-12)
+
+
 def test_knots_can_be_times():
     x, y, _ = messy_wave()
     start, days = np.datetime64("2024-01-01"), np.rint(x * 40)

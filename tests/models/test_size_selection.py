@@ -57,7 +57,8 @@ def test_candidates_of_df_are_reported_as_df():
 
 
 def test_one_standard_error_rule():
-    path = bt.RegressionSpline(range(20), one_se=True).fit(*wave(300, noise=0.1)).selection_
+    x, y = wave(300, noise=0.1)
+    path = bt.RegressionSpline(range(20), one_se=True).fit(x**3, y).selection_
     lowest = path.scores.argmin()
     within = path.scores <= path.scores[lowest] + path.errors[lowest]
     assert path.criterion == "kfold"

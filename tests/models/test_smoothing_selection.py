@@ -152,7 +152,10 @@ def test_no_band_from_a_search_that_ends_at_interpolation():
 @pytest.mark.parametrize("shift", [0, 1e-13])
 def test_copied_rows_do_not_pass_for_absence_of_noise(shift):
     x, y = wave(80)
-    once, twice = bt.SmoothingSpline().fit(x, y), bt.SmoothingSpline().fit([*x, *x + shift], [*y, *y])
+    once, twice = (
+        bt.SmoothingSpline().fit(x, y),
+        bt.SmoothingSpline().fit([*x, *x + shift], [*y, *y]),
+    )
     assert_allclose(twice.predict(x), once.predict(x), atol=1e-8)
 
 

@@ -89,7 +89,9 @@ class Basis(Estimator, ABC):
         self._check_fitted()
         return self._names()
 
-    def transform(self, x: Data, deriv: int = 0, sparse: bool = False, *, n_threads: int | None = None) -> Any:
+    def transform(
+        self, x: Data, deriv: int = 0, sparse: bool = False, *, n_threads: int | None = None
+    ) -> Any:
         """Build the design matrix.
 
         Parameters
@@ -175,7 +177,9 @@ class SumBasis(Basis):
     def _sparse_design(self, x: Floats, deriv: int, n_threads: int) -> csr_array[np.float64]:
         from scipy.sparse import csr_array, hstack
 
-        blocks = [p._sparse_design(x, deriv, n_threads)[:, int(p._spans_constant) :] for p in self.parts_]
+        blocks = [
+            p._sparse_design(x, deriv, n_threads)[:, int(p._spans_constant) :] for p in self.parts_
+        ]
         return csr_array(hstack(blocks))
 
     def _names(self) -> list[str]:

@@ -91,7 +91,9 @@ class GaussianBasis(Basis):
             self._centers = read_knots(self.centers, "centers", clock, 1)
             count = check_integer(len(self._centers), "The number of centers", 1, MAX_DENSE_COLUMNS)
         spacing = np.ptp(self._centers) / (count - 1) if count > 1 else np.ptp(x)
-        self.width_ = check_number(spacing if self.width is None else self.width, "width", 1e-50, 1e50)
+        self.width_ = check_number(
+            spacing if self.width is None else self.width, "width", 1e-50, 1e50
+        )
 
     @property
     def centers_(self) -> NDArray[Any]:

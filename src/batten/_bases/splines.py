@@ -48,7 +48,11 @@ class SplineBasis(Basis):
         if family.ends is PERIODIC:
             x = low + (x - low) % (high - low)
         elif not math.isnan(low) and family.needs_order:
-            x = np.r_[low, x[(low <= x) & (x <= high)], high] if x.min() < low or x.max() > high else x
+            x = (
+                np.r_[low, x[(low <= x) & (x <= high)], high]
+                if x.min() < low or x.max() > high
+                else x
+            )
         ordered = np.sort(x) if family.needs_order else np.array([x.min(), x.max()])
         assert isinstance(family.wanted, int)
         status, knots, ends = family.kernel().knots_for(ordered, family.wanted)
@@ -58,6 +62,7 @@ class SplineBasis(Basis):
         breaks, self._first, self._series = space.as_pieces()
         self._pieces = PieceTable(breaks, self._series[:, 0].copy(), tails)
         self._places: Indices = np.argsort(space.columns())
+        self._renumbered = (np.diff(self._places) < 0).any()
         self._knots, self._degree = knots, family.degree
         self._drops_first = family.parameter == "df"
 
@@ -78,8 +83,7 @@ class SplineBasis(Basis):
         """The entries of each row, and their columns."""
         located = self._pieces.kernel.locate(self._pieces.wrap(x), None, n_threads)
         rows = kernels.DesignRows(self._series, self._first, *located, deriv, n_threads)
-        periodic = self._extrapolate == "periodic"
-        return rows.values, self._places[rows.columns] if periodic else rows.columns
+        return rows.values, self._places[rows.columns] if self._renumbered else rows.columns
 
     def _design(self, x: Floats, deriv: int) -> Floats:
         values, columns = self._packed(x, deriv)
@@ -94,7 +98,7 @@ class SplineBasis(Basis):
         values, columns = self._packed(x, deriv, n_threads)
         starts = np.arange(0, values.size + 1, values.shape[1])
         design = csr_array((values.ravel(), columns.ravel(), starts), (len(x), len(self._places)))
-        if self._extrapolate == "periodic":
+        if self._renumbered:
             design.eliminate_zeros()
             design.sort_indices()
         return design[:, 1:] if self._drops_first else design

@@ -21,10 +21,11 @@ from .._typing import Floats, Indices
 from .solution import PiecewiseSolution
 
 MOST_DEFAULT_KNOTS = 20_000
+SELECT_ABOVE = 100_000  # rows, from which selecting quantiles beats sorting
 
 
 class BandedSolution(PiecewiseSolution):
-    """Splines with few knots. `knots` and `coefficients` have a row a curve, padded with NaN."""
+    """Splines with few knots."""
 
     basis: SplineBasis  # in a BasisRegression
 
@@ -38,19 +39,28 @@ class BandedSolution(PiecewiseSolution):
         selection: Selection | None,
         tails: Tails,
     ) -> None:
-        curves = data.curves
         self.family, self.sizes, self.lam, self.selection = family, sizes, lam, selection
-        self.rows, self.n_rows = curves.sample(), curves.offsets[1:] - curves.offsets[:-1]
-        self.statistics, self.errors = results.statistics, results.errors
-        self.knots, self.coefficients = results.knots, results.coefficients
+        self.rows, self.row_offsets = data.curves.sample(), data.curves.offsets
+        self.statistics, self.errors = results.records, results.errors
+        self._most_knots = results.most_knots
         self.pieces = PieceTable(results.breaks, results.table, tails, results.offsets)
-        self._failure = None
-        if len(sizes) == 1 and results.statistics[0, 0]:
-            self._failure = _diagnose(data, family, int(sizes[0]), results.statistics[0, 0])
 
-    def explain_failure(self, curve: int) -> str:
-        """Why a curve could not be fitted, and where."""
-        return self._failure or super().explain_failure(curve)
+    @property
+    def knots(self) -> Floats:
+        """Each curve's knots, padded with NaN."""
+        return self.statistics[:, kernels.Statistic.N_STATISTICS :][:, : self._most_knots]
+
+    @property
+    def coefficients(self) -> Floats:
+        """Each curve's coefficients in its whole space, padded with NaN."""
+        return self.statistics[:, kernels.Statistic.N_STATISTICS + self._most_knots :]
+
+    def explain_failure(self, data: Dataset) -> str:
+        """Why a lone curve could not be fitted, and where."""
+        if self.statistics[0, 0] in (kernels.Status.UNDETERMINED, kernels.Status.KNOT_OUTSIDE):
+            data = _wrapped(data, self.family) if self.family.ends is PERIODIC else data
+            return _diagnose(data, self.family, int(self.sizes[0]), self.statistics[0, 0])
+        return super().explain_failure(data)
 
     def error_polynomials(self, rows: Indices, n_threads: int) -> tuple[Floats, Indices]:
         """All were kept, as they are few."""
@@ -66,12 +76,24 @@ class BandedSolution(PiecewiseSolution):
 
 
 def fit_least_squares(
-    data: Dataset, family: Family, criterion: str, cv: Any, one_se: bool, tails: Tails, n_threads: int
+    data: Dataset,
+    family: Family,
+    criterion: str,
+    cv: Any,
+    one_se: bool,
+    tails: Tails,
+    n_threads: int,
 ) -> BandedSolution:
     """Fit at the family's size, or at the best of its sizes."""
     if family.ends is PERIODIC:
         data = _wrapped(data, family)
     offsets, selection = data.curves.offsets, None
+    if len(data.curves.x) > SELECT_ABOVE and (
+        placed := _place_without_sorting(data, family, n_threads)
+    ):
+        solution = fit_least_squares(data, placed, criterion, cv, one_se, tails, n_threads)
+        if solution.statistics[0, 0] == kernels.Status.FITTED:
+            return solution
     fitter = _fitter(data, family, family.wanted is None, n_threads)
     if isinstance(family.wanted, int):
         sizes = np.empty(len(offsets) - 1, np.intp)
@@ -108,30 +130,59 @@ def fit_penalised(
     while True:
         lam, selection = rule.decide(len(sizes), make_search)
         results = kernels.SplineResults(fitter, sizes, lam)
-        too_few = ~(3 * results.statistics[:, kernels.Statistic.DF] <= sizes) & (sizes < most)
+        too_few = ~(3 * results.records[:, kernels.Statistic.DF] <= sizes) & (sizes < most)
         if not too_few.any():
             return BandedSolution(data, family, sizes, lam, results, selection, tails)
         sizes = np.where(too_few, np.minimum(2 * sizes, most), sizes)
 
 
-def _fitter(data: Dataset, family: Family, may_shrink: bool, n_threads: int) -> kernels.SplineFitter:
+def _fitter(
+    data: Dataset, family: Family, may_shrink: bool, n_threads: int
+) -> kernels.SplineFitter:
     rows = data.curves
     ordered = rows.ordered_x() if family.needs_order else None
     return kernels.SplineFitter(
-        rows.x, rows.y, rows.w, rows.offsets, ordered, family.kernel(may_shrink), n_threads
+        rows.x,
+        rows.y,
+        rows.w,
+        rows.offsets,
+        ordered,
+        rows.ranges,
+        family.kernel(may_shrink),
+        n_threads,
     )
+
+
+def _place_without_sorting(data: Dataset, family: Family, n_threads: int) -> Family | None:
+    """The family with its quantile knots spelled out, if x is shuffled and they are distinct."""
+    x, count = data.curves.x, family.wanted
+    if type(count) is not int or not family.needs_order or data.curves.ranges is None:
+        return None
+    if kernels.ascends(x):
+        return None
+    ranks = np.arange(1, count + 1) * (len(x) - 1) / (count + 1)
+    pairs = ranks.astype(np.intp) + np.arange(2)[:, None]
+    cells = kernels.CellCounts(x, n_threads)
+    counts = cells.counts.sum(axis=0)
+    cell_of = np.searchsorted(np.cumsum(counts), pairs, "right")
+    wanted = np.zeros(len(counts), np.bool_)
+    wanted[cell_of] = True
+    below, above = np.sort(cells.pick(wanted))[pairs - np.cumsum(counts * ~wanted)[cell_of]]
+    knots = below + (ranks - pairs[0]) * (above - below)
+    low, high = data.curves.ranges[:2]
+    if (np.diff(knots, prepend=low, append=high) <= 1e-9 * (high - low)).any():
+        return None
+    return dataclasses.replace(family, spacing=kernels.Spacing.GIVEN, given=knots)
 
 
 def _wrapped(data: Dataset, family: Family) -> Dataset:
     start, end = family.bounds
     x = start + (data.curves.x - start) % (end - start)
-    return dataclasses.replace(data, curves=dataclasses.replace(data.curves, x=x))
+    return dataclasses.replace(data, curves=dataclasses.replace(data.curves, x=x, ranges=None))
 
 
-def _diagnose(data: Dataset, family: Family, size: int, status: float) -> str | None:
+def _diagnose(data: Dataset, family: Family, size: int, status: float) -> str:
     """Name the knot or the span that stopped a fit."""
-    if status not in (kernels.Status.UNDETERMINED, kernels.Status.KNOT_OUTSIDE):
-        return None
     x, clock = np.unique(data.curves.x), data.source.clock
     if family.degree == kernels.ANY_DEGREE:
         need = f"{size + 1} distinct x that are well apart"

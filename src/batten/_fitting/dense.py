@@ -27,7 +27,7 @@ class DenseSolution(Solution):
 
     def __init__(self, data: Dataset, basis: Basis, tails: Tails) -> None:
         rows, self.basis, self.tails, self.selection = data.curves, basis, tails, None
-        self.rows, self.n_rows = rows.sample(), np.diff(rows.offsets)
+        self.rows, self.row_offsets = rows.sample(), rows.offsets
         self.ends = rows.x.min(), rows.x.max()
         names = basis._names()
         self.width = check_integer(len(names), "A dense basis's columns", 0, MAX_DENSE_COLUMNS)
@@ -72,7 +72,11 @@ class DenseSolution(Solution):
                 self.centres, self.level = design.mean(axis=0), rows.y[0]
             stack = np.empty((len(triangle) + len(design), len(triangle)), order="F")
             stack[: len(triangle)], new = triangle, stack[len(triangle) :]
-            new[:, 0], new[:, 1:-1], new[:, -1] = 1, design - self.centres, rows.y[block] - self.level
+            new[:, 0], new[:, 1:-1], new[:, -1] = (
+                1,
+                design - self.centres,
+                rows.y[block] - self.level,
+            )
             if rows.w is not None:
                 new *= np.sqrt(rows.w[block, None])
             triangle = np.linalg.qr(stack, mode="r")
@@ -103,7 +107,9 @@ class DenseSolution(Solution):
                 design[beyond] += slopes * (x - at)[block][beyond, None]
             if deriv >= self.tails.terms:
                 design[beyond] = np.nan if self.tails.terms < 0 else 0
-            rows = design @ matrix[1:] if deriv else (design - self.centres) @ matrix[1:] + matrix[0]
+            rows = (
+                design @ matrix[1:] if deriv else (design - self.centres) @ matrix[1:] + matrix[0]
+            )
             out[block] = np.sqrt(np.einsum("ij,ij->i", rows, rows)) if lengths else rows
         return out
 

@@ -35,7 +35,7 @@ class SmoothingSolution(PiecewiseSolution):
         self.statistics = np.empty((n_curves, kernels.Statistic.N_STATISTICS))
         kernels.solve_smoothing(knots, self.lam, table, self.statistics, n_threads)
         self.pieces = PieceTable(knots.distinct_x, table, tails, knot_offsets)
-        self.n_rows = self.rows.offsets[1:] - self.rows.offsets[:-1]
+        self.row_offsets = self.rows.offsets
 
     def error_polynomials(self, rows: Indices, n_threads: int) -> tuple[Floats, Indices]:
         """Sweep the data again, and keep only the pieces that are asked for."""

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from .._input.curves import Curves
+from .._input.curves import Curves, Dataset
 from .._kernels import kernels
 from .._selection.result import Selection
 from .._spline.pieces import PieceTable
@@ -30,12 +30,12 @@ FAILURES = {
 class Solution(ABC):
     """Fitted curves. Results come curve by curve, at all of x or at each curve's share of it.
 
-    `statistics` has a row for each curve and the columns of ``kernels.Statistic``. `rows` is
+    `statistics` has a row for each curve and starts with the columns of ``kernels.Statistic``. `rows` is
     the data to plot, and `selection` is None if nothing was searched for.
     """
 
     statistics: Floats
-    n_rows: Indices
+    row_offsets: Indices
     rows: Curves
     selection: Selection | None
 
@@ -64,9 +64,14 @@ class Solution(ABC):
         sampled = min(len(mine), len(theirs)) < self.n_rows[0]
         return bool(np.isclose(*weights, atol=0)) and (sampled or np.array_equal(mine, theirs))
 
-    def explain_failure(self, curve: int) -> str:
-        """Why a curve could not be fitted."""
-        return FAILURES[kernels.Status(int(self.statistics[curve, kernels.Statistic.STATUS]))]
+    def explain_failure(self, data: Dataset) -> str:
+        """Why a lone curve could not be fitted."""
+        return FAILURES[kernels.Status(int(self.statistics[0, kernels.Statistic.STATUS]))]
+
+    @property
+    def n_rows(self) -> Indices:
+        """Each curve's number of rows."""
+        return self.row_offsets[1:] - self.row_offsets[:-1]
 
     @property
     def df(self) -> Floats:

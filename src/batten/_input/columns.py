@@ -18,6 +18,8 @@ FLOAT = np.dtype(np.float64)
 
 def read_numbers(values: Data, name: str) -> Floats:
     """Read an argument that cannot hold times. The result may be the caller's own array."""
+    if type(values) is np.ndarray and values.dtype is FLOAT:
+        return values
     array, kind = _unwrap(values, name)
     if kind is not None:
         raise ValueError(f"{name} must hold numbers, but it holds {describe(kind)}")

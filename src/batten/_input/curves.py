@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -25,6 +26,7 @@ class Curves:
     y: Floats
     w: Floats | None
     offsets: Indices
+    ranges: tuple[float, ...] | None = None  # of a lone curve's x, y and w, if they are known
 
     def ordered_x(self) -> Floats:
         """Each curve's x in order. The rows of a batch are sorted already."""
@@ -36,9 +38,8 @@ class Curves:
         if len(self.offsets) > 2:
             return self
         step = 1 + (len(self.x) - 1) // MOST_PLOTTED_ROWS
-        x = self.x[::step].copy()
-        offsets = self.offsets if step == 1 else np.array((0, len(x)), np.intp)
-        return Curves(x, self.y[::step].copy(), None, offsets)
+        x, y = (self.x, self.y) if step == 1 else (self.x[::step], self.y[::step])
+        return Curves(x.copy(), y.copy(), None, _one_curve(len(x)))
 
     def sorted(self, n_threads: int) -> tuple[Curves, Indices, Floats]:
         """A copy with each curve in order of x, and offsets that count its distinct x.
@@ -75,10 +76,10 @@ class Dataset:
     kept: Flags | None
 
 
-def read_dataset(x: Data, y: Data, sample_weight: Data) -> Dataset:
+def read_dataset(x: Data, y: Data, sample_weight: Data, n_threads: int = 0) -> Dataset:
     """Check the arguments of ``fit``."""
     xs, clock = read_predictor(x, "x")
-    curves, n_missing, kept = clean_rows(as_vector(xs, "x"), y, sample_weight)
+    curves, n_missing, kept = clean_rows(as_vector(xs, "x"), y, sample_weight, n_threads)
     if len(curves.x) == 0:
         reason = " that are not missing or of zero weight" if xs.size else ""
         raise ValueError(f"There are no rows{reason}; at least 2 distinct x are needed")
@@ -86,12 +87,14 @@ def read_dataset(x: Data, y: Data, sample_weight: Data) -> Dataset:
     return Dataset(curves, source, kept)
 
 
-def clean_rows(x: Floats, y: Data, sample_weight: Data) -> tuple[Curves, int, Flags | None]:
+def clean_rows(
+    x: Floats, y: Data, sample_weight: Data, n_threads: int
+) -> tuple[Curves, int, Flags | None]:
     """The rows that count, how many were missing, and which were kept."""
     ys = _beside(x, y, "y")
     w = None if sample_weight is None else _beside(x, sample_weight, "sample_weight")
-    if kernels.rows_are_clean(x, ys, w):
-        return Curves(x, ys, w, np.array((0, len(x)), np.intp)), 0, None
+    if ranges := kernels.clean_ranges(x, ys, w, n_threads):
+        return Curves(x, ys, w, _one_curve(len(x)), ranges), 0, None
 
     missing = np.zeros(len(x), np.bool_)
     for name, column in ("x", x), ("y", ys), ("sample_weight", w):
@@ -104,8 +107,15 @@ def clean_rows(x: Floats, y: Data, sample_weight: Data) -> tuple[Curves, int, Fl
         kept &= w != 0
         missing &= w != 0
         w = w[kept]
-    x = x[kept]
-    return Curves(x, ys[kept], w, np.array((0, len(x)), np.intp)), int(missing.sum()), kept
+    x, ys = x[kept], ys[kept]
+    ranges = kernels.clean_ranges(x, ys, w, n_threads)
+    return Curves(x, ys, w, _one_curve(len(x)), ranges), int(missing.sum()), kept
+
+
+@lru_cache(maxsize=64)
+def _one_curve(n_rows: int) -> Indices:
+    """Shared between fits, as making even a tiny array is a twentieth of a small fit."""
+    return np.array((0, n_rows), np.intp)
 
 
 def _beside(x: Floats, values: Data, name: str) -> Floats:

@@ -70,7 +70,9 @@ def check_exclusive(**settings: object) -> None:
         raise ValueError(f"{' and '.join(given)} conflict: give only one of them")
 
 
-def check_sizes(value: Any, name: str, least: int, most: int, shift: int = 0) -> int | Indices | None:
+def check_sizes(
+    value: Any, name: str, least: int, most: int, shift: int = 0
+) -> int | Indices | None:
     """A whole number, candidates for it, or None; less `shift`."""
     if value is None:
         return None

@@ -2,7 +2,7 @@
 
 from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer  # no-cython-lint
 from cpython.exc cimport PyErr_CheckSignals  # no-cython-lint
-from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree  # no-cython-lint
+from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree, PyMem_RawMalloc  # no-cython-lint
 from libc.float cimport DBL_EPSILON  # no-cython-lint
 from libc.math cimport (  # no-cython-lint
     INFINITY, NAN, acos, exp, fabs, isfinite, isinf, isnan, log, nextafter, sqrt, tgamma
@@ -19,6 +19,7 @@ include "tasks.pxi"
 include "workspace.pxi"
 include "rows.pxi"
 include "sort.pxi"
+include "selection.pxi"
 
 include "pieces.pxi"
 include "roots.pxi"

@@ -60,21 +60,56 @@ cdef inline bint all_finite(const double* values, Py_ssize_t count) noexcept nog
     return lane_sum(even + odd) + rest == 0
 
 
-def rows_are_clean(const double[::1] x not None, const double[::1] y not None, const double[::1] w):
-    """Tell whether every value is finite and every weight positive."""
-    cdef Py_ssize_t n = x.shape[0]
-    cdef bint clean, weighted = w is not None
-    with nogil:
-        clean = all_finite(span(x, 0, n), n) and all_finite(span(y, 0, n), n)
-        if clean and weighted:
-            clean = all_finite(span(w, 0, n), n) and value_range(span(w, 0, n), n).low > 0
-    return clean
+cdef struct Survey:
+    const double* columns[3]  # x, y, and w or NULL
+    Py_ssize_t n
+    Range found[3]
 
 
-def range_status(const double[::1] x not None, const double[::1] y not None, const double[::1] w):
-    """The Status that one curve's ranges allow."""
-    cdef Py_ssize_t n = x.shape[0]
-    cdef Range w_range = Range(1, 1)
+cdef int survey_column(void* context, Py_ssize_t k) except -1 nogil:
+    """Find a column's range, which is NaN unless all of it is finite."""
+    cdef Survey* survey = <Survey*>context
+    cdef const double* values = survey.columns[k]
+    cdef Range whole = Range(INFINITY, -INFINITY), part
+    cdef Py_ssize_t block, count
+    if values == NULL:
+        survey.found[k] = Range(1, 1)
+        return 0
+    for block in range(ceil_div(survey.n, 2048)):  # blocks, so that memory is read once
+        count = min(2048, survey.n - 2048 * block)
+        part = value_range(values + 2048 * block, count)
+        whole = Range(min(whole.low, part.low), max(whole.high, part.high))
+        if not all_finite(values + 2048 * block, count):
+            whole = Range(NAN, NAN)
+            break
+    survey.found[k] = whole
+    return 0
+
+
+cdef int survey_rows(
+    Survey* survey, const double[::1] x, const double[::1] y, const double[::1] w,
+    Py_ssize_t first, Py_ssize_t n, int n_threads,
+) except -1 nogil:
+    survey.n, survey.columns[2] = n, NULL
+    survey.columns[0], survey.columns[1] = span(x, first, n), span(y, first, n)
     if w is not None:
-        w_range = value_range(span(w, 0, n), n)
-    return check_ranges(value_range(span(x, 0, n), n), value_range(span(y, 0, n), n), w_range)
+        survey.columns[2] = span(w, first, n)
+    return spread(survey_column, survey, 3, 0.8 * n, n_threads)
+
+
+def clean_ranges(
+    const double[::1] x not None, const double[::1] y not None, const double[::1] w, int n_threads
+):
+    """The least and greatest x, y and w; or None unless all are finite and every w is positive."""
+    cdef Survey survey
+    with nogil:
+        survey_rows(&survey, x, y, w, 0, x.shape[0], n_threads)
+    cdef Range* found = survey.found
+    if isnan(found[0].low) or isnan(found[1].low) or not found[2].low > 0:
+        return None
+    return found[0].low, found[0].high, found[1].low, found[1].high, found[2].low, found[2].high
+
+
+def range_status(double x_low, double x_high, double y_low, double y_high, double w_low, double w_high):
+    """The Status that a curve's ranges allow."""
+    return check_ranges(Range(x_low, x_high), Range(y_low, y_high), Range(w_low, w_high))

@@ -11,7 +11,10 @@ cdef void* reserve(Buffer* buffer, Py_ssize_t count, size_t size) except NULL no
     if wanted > buffer.size:
         PyMem_RawFree(buffer.memory)
         buffer.memory, buffer.size = NULL, 0
-        buffer.memory = allocate(wanted, 1)
+        buffer.memory = PyMem_RawMalloc(wanted)
+        if buffer.memory == NULL:
+            with gil:
+                raise MemoryError
         buffer.size = wanted
     return <void*>((<size_t>buffer.memory + 63) & ~<size_t>63)
 

@@ -52,7 +52,7 @@ class BasisRegression(CurveModel[BandedSolution | DenseSolution]):
         if not isinstance(self.basis, Basis):
             raise TypeError(f"basis must be a basis, such as FunctionBasis, not {self.basis!r}")
         tails, clock = Tails.of_model(self.extrapolate), data.source.clock
-        if status := kernels.range_status(data.curves.x, data.curves.y, data.curves.w):
+        if status := kernels.range_status(*data.curves.ranges):
             raise ValueError(FAILURES[status])
         basis = self.basis._fitted_copy(data.curves.x, clock)
         if isinstance(basis, SplineBasis):
@@ -99,5 +99,7 @@ class BasisRegression(CurveModel[BandedSolution | DenseSolution]):
         Summary
         """
         names = ["intercept", *self.basis_.columns_]
-        rows = [(name, f"{value:.6g}") for name, value in zip(names, self._coefficients(), strict=True)]
+        rows = [
+            (name, f"{value:.6g}") for name, value in zip(names, self._coefficients(), strict=True)
+        ]
         return dataclasses.replace(super().summary(), table=[("Function", "Coefficient"), *rows])

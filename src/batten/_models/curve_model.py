@@ -59,10 +59,11 @@ class CurveModel(Estimator, ABC, Generic[S]):
         -------
         self
         """
-        data = read_dataset(x, y, sample_weight)
-        solution = self._solve(data, check_threads(self.n_threads))
+        n_threads = check_threads(self.n_threads)
+        data = read_dataset(x, y, sample_weight, n_threads)
+        solution = self._solve(data, n_threads)
         if solution.statistics[0, 0]:
-            raise ValueError(solution.explain_failure(0))
+            raise ValueError(solution.explain_failure(data))
         if solution.selection and np.isinf(solution.selection.scores).all() and solution.n_rows > 5:
             message = f"No {solution.selection.parameter} could be scored, so the smoothest is used"
             warnings.warn(message, BattenWarning, stacklevel=2)
@@ -232,7 +233,7 @@ class CurveModel(Estimator, ABC, Generic[S]):
         float
             For a constant y, 1 if it is predicted exactly and 0 otherwise.
         """
-        rows = clean_rows(self._points(x)[0], y, sample_weight)[0]
+        rows = clean_rows(self._points(x)[0], y, sample_weight, 1)[0]
         if len(rows.x) == 0:
             raise ValueError("There are no rows to score")
         fitted = self._solution.evaluate(rows.x, None, 0, check_threads(self.n_threads))

@@ -72,7 +72,9 @@ class PenalizedSpline(SplineModel):
         else:
             raise ValueError("period and extrapolate conflict: a periodic curve repeats")
         if isinstance(family.wanted, np.ndarray):
-            raise TypeError("n_knots must be one number: in a PenalizedSpline, λ does the smoothing")
+            raise TypeError(
+                "n_knots must be one number: in a PenalizedSpline, λ does the smoothing"
+            )
         if self.knots is not None:
             read_knots(self.knots, "knots", clock, most_repeats=1)
         least_df = 2 if self.period is None else 1

@@ -92,4 +92,8 @@ def plot_selection(selection: Selection, ax: Axes | None) -> Axes:
 
 
 def _on_axis(x: Floats, source: Source) -> NDArray[Any]:
-    return source.clock.times(x, zoned=False) if source.clock and source.clock.kind != "duration" else x
+    return (
+        source.clock.times(x, zoned=False)
+        if source.clock and source.clock.kind != "duration"
+        else x
+    )

@@ -19,6 +19,8 @@ _DEGREES = np.arange(1, kernels.MAX_DEGREE + 1)
 
 def check_size_criterion(criterion: Any, cv: Any, one_se: Any) -> str:
     """The criterion in force. The one-standard-error rule alone asks for K-fold."""
+    if criterion == "auto" and cv is None and not one_se:
+        return "auto"
     criterion = check_criterion(criterion, cv)
     if criterion == "reml":
         raise ValueError("criterion='reml' is for penalised models, such as PenalizedSpline")
@@ -45,7 +47,10 @@ def choose_sizes(
     scores, errors, df = fitter.score_sizes(sizes, usual, most)
 
     n_tried = (~np.isnan(scores)).sum(axis=1)
-    curves, lowest = np.arange(len(n_rows)), np.where(np.isnan(scores), np.inf, scores).argmin(axis=1)
+    curves, lowest = (
+        np.arange(len(n_rows)),
+        np.where(np.isnan(scores), np.inf, scores).argmin(axis=1),
+    )
     # Of scores that are equal but for rounding, the smallest size wins.
     allowed = scores[curves, lowest] * (1 + 1e-12)
     if one_se:

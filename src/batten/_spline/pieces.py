@@ -20,7 +20,6 @@ _TAIL_TERMS = {
     "raise": kernels.NAN_TAILS,
     "periodic": kernels.MAX_TERMS,
 }
-_MODEL_RULES = tuple(rule for rule in _TAIL_TERMS if rule != "periodic")
 
 
 class Tails(NamedTuple):
@@ -37,7 +36,7 @@ class Tails(NamedTuple):
     @classmethod
     def of_model(cls, extrapolate: Any) -> Tails:
         """The same for a model, which is periodic only if it is fitted so."""
-        return cls.named(check_choice(extrapolate, "extrapolate", _MODEL_RULES))
+        return _MODEL_TAILS[check_choice(extrapolate, "extrapolate", _MODEL_TAILS)]
 
     def after(self, integrations: int) -> Tails:
         """The tails of an antiderivative, or of a derivative if `integrations` is negative."""
@@ -46,6 +45,9 @@ class Tails(NamedTuple):
         if self.terms in (kernels.NAN_TAILS, kernels.MAX_TERMS):
             return self
         return Tails(self.rule, max(self.terms + integrations, 0))
+
+
+_MODEL_TAILS = {rule: Tails.named(rule) for rule in _TAIL_TERMS if rule != "periodic"}
 
 
 class PieceTable:

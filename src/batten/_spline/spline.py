@@ -74,7 +74,9 @@ class Spline:
         refuse_first(~np.isfinite(ends), ends, "breaks", "must be finite")
         refuse_first(np.diff(ends, prepend=-np.inf) <= 0, ends, "breaks", "must increase")
         refuse_first(~np.isfinite(rows), rows, "coefficients", "must be finite")
-        table = np.ascontiguousarray(np.vstack([rows, shift_polynomial(rows[-1], ends[-1] - ends[-2])]))
+        table = np.ascontiguousarray(
+            np.vstack([rows, shift_polynomial(rows[-1], ends[-1] - ends[-2])])
+        )
         self._pieces = PieceTable(ends, table, Tails.named(extrapolate))
 
     @classmethod
@@ -130,7 +132,9 @@ class Spline:
             kept = np.arange(table.shape[1]) < tails.terms
             reach = (breaks[-1] - breaks[0]) / len(rows)
             start = breaks[0] - reach
-            rows = np.vstack([shift_polynomial(table[0] * kept, start - breaks[0]), rows, table[-1] * kept])
+            rows = np.vstack(
+                [shift_polynomial(table[0] * kept, start - breaks[0]), rows, table[-1] * kept]
+            )
             breaks = np.r_[start, breaks, breaks[-1] + reach]
         outside: Any = "periodic" if tails.rule == "periodic" else tails.terms >= 0
         return PPoly(rows.T[::-1].copy(), breaks.copy(), outside)

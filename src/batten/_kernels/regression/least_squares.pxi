@@ -6,22 +6,13 @@
 cdef double LARGEST_SAFE_INFLATION = 1e5
 cdef double SINGULAR_INFLATION = 1e20
 
-cdef struct Survey:
-    const double* columns[3]
-    Py_ssize_t n
-    Range found[3]
-
-
-cdef int survey_column(void* context, Py_ssize_t k) except -1 nogil:
-    cdef Survey* survey = <Survey*>context
-    survey.found[k] = Range(1, 1) if survey.columns[k] == NULL else value_range(
-        survey.columns[k], survey.n
-    )
-    return 0
-
 
 cdef class LeastSquares:
-    """Holds one curve on one space at a time. `ordered` is each curve's x in order, or None."""
+    """Holds one curve on one space at a time.
+
+    `ordered` is each curve's x in order, or None. `ranges` is `clean_ranges` of a lone curve, or
+    None.
+    """
 
     cdef const double[::1] x, y, w, ordered
     cdef const Py_ssize_t[::1] offsets
@@ -29,6 +20,8 @@ cdef class LeastSquares:
     cdef SplineSpace space
     cdef Py_ssize_t n_curves
     cdef int n_threads
+    cdef bint surveyed
+    cdef double ranges[6]
     cdef Py_ssize_t curve, size  # what is loaded
     cdef int curve_status, status
     cdef Rows rows
@@ -45,8 +38,10 @@ cdef class LeastSquares:
     def __init__(
         self, const double[::1] x not None, const double[::1] y not None, const double[::1] w,
         const Py_ssize_t[::1] offsets not None, const double[::1] ordered,
-        SplineFamily family not None, int n_threads,
+        tuple ranges, SplineFamily family not None, int n_threads,
     ):
+        if ranges is not None:
+            self.surveyed, self.ranges = True, ranges
         self.x, self.y, self.w, self.offsets, self.ordered = x, y, w, offsets, ordered
         self.family, self.space, self.n_threads = family, family.space, n_threads
         self.n_curves, self.curve = offsets.shape[0] - 1, -1
@@ -61,11 +56,9 @@ cdef class LeastSquares:
             return self.curve_status
         cdef Py_ssize_t first = self.offsets[curve], n = self.offsets[curve + 1] - first
         cdef Survey survey
-        survey.n, survey.columns[2] = n, NULL
-        survey.columns[0], survey.columns[1] = span(self.x, first, n), span(self.y, first, n)
-        if self.w is not None:
-            survey.columns[2] = span(self.w, first, n)
-        spread(survey_column, &survey, 3, 0.8 * n, self.n_threads)
+        survey_rows(&survey, self.x, self.y, self.w, first, 0 if self.surveyed else n, 1)
+        if self.surveyed:
+            memcpy(survey.found, self.ranges, sizeof(self.ranges))
         cdef Range x = survey.found[0], y = survey.found[1], w = survey.found[2]
         self.curve, self.size = curve, -1
         self.curve_status = check_ranges(x, y, w)
@@ -73,7 +66,9 @@ cdef class LeastSquares:
             return self.curve_status
 
         cdef double size = max(fabs(y.low), fabs(y.high))
-        self.rows.x, self.rows.y, self.rows.w = survey.columns[0], survey.columns[1], survey.columns[2]
+        self.rows.x, self.rows.y = span(self.x, first, n), span(self.y, first, n)
+        if self.w is not None:
+            self.rows.w = span(self.w, first, n)
         self.rows.n, self.rows.level = n, self.rows.y[n // 2]
         self.rows.y_scale = unit_scale(y.high - y.low or size)
         self.rows.w_scale = 1 if self.w is None else unit_scale(w.high)

@@ -40,10 +40,10 @@ cdef class SplineFamily:
     cdef Buffer buffers[2]
 
     def __init__(
-        self, Ends ends, Py_ssize_t degree, Spacing spacing, const double[::1] given,
+        self, int ends, Py_ssize_t degree, int spacing, const double[::1] given,
         double start, double end, bint may_shrink,
     ):
-        self.ends, self.degree, self.spacing, self.given = ends, degree, spacing, given
+        self.ends, self.degree, self.spacing, self.given = <Ends>ends, degree, <Spacing>spacing, given
         self.fixed, self.may_shrink, self.space = Range(start, end), may_shrink, SplineSpace()
 
     def __dealloc__(self):

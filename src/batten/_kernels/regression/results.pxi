@@ -3,14 +3,17 @@
 cdef class SplineResults:
     """Every curve fitted at its size and λ, as `Pieces` and `error_sizes` take them.
 
-    `knots` and `coefficients` have a row for each curve, padded with NaN.
+    `records` has a row for each curve: its statistics, then `most_knots` knots, then its
+    coefficients, both padded with NaN.
     """
 
-    cdef readonly object breaks, table, errors, offsets, statistics, knots, coefficients
-    cdef double[::1] break_view
-    cdef double[:, ::1] table_view, statistic_view, knot_view, coefficient_view
-    cdef double[:, :, ::1] error_view
-    cdef Py_ssize_t n_rows
+    cdef readonly object breaks, table, errors, offsets, records
+    cdef readonly Py_ssize_t most_knots
+    cdef double[:, ::1] record
+    cdef double* break_data
+    cdef double* table_data
+    cdef double* error_data
+    cdef Py_ssize_t n_rows, capacity, terms, width
     cdef SplineFitter fitter
     cdef SplineSpace space
     cdef const lanes* curve
@@ -25,40 +28,38 @@ cdef class SplineResults:
         for curve in range(n_curves):
             largest = max(largest, sizes[curve])
             capacity += (pieces_per_span(sizes[curve]) if polynomial else sizes[curve] + 1) + 1
-        cdef Py_ssize_t terms = (largest if polynomial else fitter.family.degree) + 1
-        cdef Py_ssize_t width = 2 * terms - 1 if fitter.family.ends == PERIODIC else terms
-        cdef Py_ssize_t n_knots = 0 if polynomial else largest
-        self.fitter, self.space = fitter, fitter.space
-        self.break_view = self.breaks = empty_array(capacity)
-        self.table_view = self.table = empty_array((capacity, terms))
-        self.error_view = self.errors = empty_array((capacity, width, terms))
-        self.statistic_view = self.statistics = empty_array((n_curves, <int>N_STATISTICS))
-        self.knot_view = self.knots = empty_array((n_curves, n_knots))
-        self.coefficient_view = self.coefficients = empty_array((n_curves, n_knots + terms))
+        self.terms = (largest if polynomial else fitter.family.degree) + 1
+        self.width = 2 * self.terms - 1 if fitter.family.ends == PERIODIC else self.terms
+        self.most_knots, self.fitter, self.space = 0 if polynomial else largest, fitter, fitter.space
+        self.resize(capacity)
+        self.record = self.records = empty_array(
+            (n_curves, <int>N_STATISTICS + 2 * self.most_knots + self.terms)
+        )
         self.offsets = zero_array(n_curves + 1, INDEX)
-        cdef Py_ssize_t[::1] offsets = self.offsets
+        cdef Py_ssize_t* offsets = <Py_ssize_t*>address_of(self.offsets)
         cdef int status
         with nogil:
             for curve in range(n_curves):
-                for j in range(<int>N_STATISTICS):
-                    self.statistic_view[curve, j] = NAN
-                for j in range(n_knots):
-                    self.knot_view[curve, j] = NAN
-                for j in range(n_knots + terms):
-                    self.coefficient_view[curve, j] = NAN
+                for j in range(self.record.shape[1]):
+                    self.record[curve, j] = NAN
                 status = fitter.prepare(curve, sizes[curve])
                 if status == FITTED and penalised and isnan(lam[curve]):
                     status = DF_TOO_LARGE
                 if status == FITTED:
                     status = self.write_curve(curve, lam[curve] if penalised else 0)
-                self.statistic_view[curve, <int>STATUS], offsets[curve + 1] = status, self.n_rows
-        if self.n_rows < self.break_view.shape[0]:
+                self.record[curve, <int>STATUS], offsets[curve + 1] = status, self.n_rows
+        if self.n_rows < self.capacity:
             self.resize(self.n_rows)
 
     cdef int resize(self, Py_ssize_t capacity) except -1:
-        self.break_view = self.breaks = np.resize(self.breaks, capacity)
-        self.table_view = self.table = np.resize(self.table, (capacity, *self.table.shape[1:]))
-        self.error_view = self.errors = np.resize(self.errors, (capacity, *self.errors.shape[1:]))
+        old = self.breaks, self.table, self.errors
+        self.breaks, self.table = empty_array(capacity), empty_array((capacity, self.terms))
+        self.errors, self.capacity = empty_array((capacity, self.width, self.terms)), capacity
+        self.break_data, self.table_data = address_of(self.breaks), address_of(self.table)
+        self.error_data = address_of(self.errors)
+        if self.n_rows:
+            for kept, new in zip(old, (self.breaks, self.table, self.errors)):
+                new[:self.n_rows] = kept[:self.n_rows]
         return 0
 
     cdef int write_curve(self, Py_ssize_t curve, double lam) except -1 nogil:
@@ -82,15 +83,15 @@ cdef class SplineResults:
         self.write_row(self.space.n_spans - 1, breaks[self.space.n_spans])
 
         for j in range(self.space.n_knots):
-            self.knot_view[curve, j] = self.fitter.family.knots[j]
+            self.record[curve, <int>N_STATISTICS + j] = self.fitter.family.knots[j]
         for j in range(self.space.n_columns):
             column = self.space.column_of(j + (self.space.ends == NATURAL))
-            self.coefficient_view[curve, j] = (
+            self.record[curve, <int>N_STATISTICS + self.most_knots + j] = (
                 rows.level + lane(self.fitter.beta + column)[0] / rows.y_scale
             )
-        self.statistic_view[curve, <int>DF] = lane(&df)[0]
-        self.statistic_view[curve, <int>WEIGHT] = self.fitter.weight / rows.w_scale
-        self.statistic_view[curve, <int>ROOT_RSS] = (
+        self.record[curve, <int>DF] = lane(&df)[0]
+        self.record[curve, <int>WEIGHT] = self.fitter.weight / rows.w_scale
+        self.record[curve, <int>ROOT_RSS] = (
             sqrt(lane(&rss)[0] / rows.w_scale) / rows.y_scale
         )
         return FITTED
@@ -99,21 +100,24 @@ cdef class SplineResults:
         cdef Py_ssize_t c, row = self.n_rows, terms = self.space.terms
         cdef const lanes* part = self.parts + s * self.space.width * (terms + 1)
         cdef double root_scale = sqrt(self.fitter.rows.w_scale)
-        if row == self.break_view.shape[0]:
+        if row == self.capacity:
             with gil:
                 self.resize(row + row // 2 + 16)
-        self.break_view[row], self.n_rows = x, row + 1
-        memset(&self.table_view[row, 0], 0, self.table_view.strides[0])
-        memset(&self.error_view[row, 0, 0], 0, self.error_view.strides[0])
+        self.break_data[row], self.n_rows = x, row + 1
+        cdef double* series = self.table_data + row * self.terms
+        cdef double* errors = self.error_data + row * self.width * self.terms
+        if terms < self.terms or self.space.width < self.width:
+            memset(series, 0, 8 * self.terms)
+            memset(errors, 0, 8 * self.terms * self.width)
         self.space.to_taylor(
             s, x, <double*>(self.curve + s * terms), LANES, 1 / self.fitter.rows.y_scale,
-            &self.table_view[row, 0],
+            series,
         )
-        self.table_view[row, 0] += self.fitter.rows.level
+        series[0] += self.fitter.rows.level
         for c in range(self.space.width):
             self.space.to_taylor(
                 s, x, <double*>(part + 1), LANES, sqrt(lane(<lanes*>part)[0]) * root_scale,
-                &self.error_view[row, c, 0],
+                errors + c * self.terms,
             )
             part += terms + 1
         return 0
@@ -123,17 +127,19 @@ cdef class SplineResults:
         the span's right end. A Taylor series would cancel there, so add ever shorter pieces."""
         cdef Py_ssize_t c, k, terms = self.space.terms
         cdef const lanes* part = self.parts + s * self.space.width * (terms + 1)
+        cdef const double* errors
         cdef double end = self.space.breaks[s + 1], at_end = 0, reach, length, largest
         for c in range(self.space.width):
             at_end += lane(<lanes*>part)[0] * lane(<lanes*>part + terms)[0] ** 2
             part += terms + 1
         at_end = sqrt(at_end * self.fitter.rows.w_scale)
         while True:
-            length, largest = end - self.break_view[self.n_rows - 1], 0
+            length, largest = end - self.break_data[self.n_rows - 1], 0
+            errors = self.error_data + (self.n_rows - 1) * self.width * self.terms
             for c in range(self.space.width):
                 reach = 0
                 for k in range(terms - 1, -1, -1):
-                    reach = reach * length + fabs(self.error_view[self.n_rows - 1, c, k])
+                    reach = reach * length + fabs(errors[c * self.terms + k])
                 largest = max(largest, reach)
             length *= 1 - min(0.75, 3.0 / terms)
             if not (largest > 1e4 * at_end and length > 16 * DBL_EPSILON * fabs(end) + TINY):

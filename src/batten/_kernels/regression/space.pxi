@@ -17,11 +17,13 @@ cdef class SplineSpace:
     """Span s is covered by columns first[s]:first[s] + width.
 
     Periodic columns are numbered from both ends inwards, which turns their cyclic band into a
-    plain one of twice the width.
+    plain one of twice the width. Free ones run backwards if the right end is crowded: a stiff
+    fit's slope is read off the last two columns, and is lost if they nearly coincide.
     """
 
     cdef readonly Py_ssize_t degree, width, n_spans, n_columns
     cdef Ends ends
+    cdef bint mirrored
     cdef Py_ssize_t terms, n_knots
     cdef double* t  # the ends and the knots between, after `degree` more knots on each side
     cdef double* breaks
@@ -54,6 +56,8 @@ cdef class SplineSpace:
 
     cdef int close(self) except -1 nogil:
         cdef Py_ssize_t i, k, s = 0, most = self.n_knots + 2
+        cdef const double* t = self.t + self.degree
+        self.mirrored = self.ends == FREE and t[1] - t[0] > 100 * (t[most - 1] - t[most - 2])
         self.pad()
         self.n_columns = self.n_knots + (
             1 if self.ends == PERIODIC else 2 if self.ends == NATURAL else self.terms
@@ -101,7 +105,7 @@ cdef class SplineSpace:
             return 2 * bspline if 2 * bspline < n else 2 * (n - bspline) - 1
         if self.ends == NATURAL:
             return max(min(bspline - 1, n - 1), 0)
-        return bspline
+        return n - 1 - bspline if self.mirrored else bspline
 
     cdef void describe(
         self, Py_ssize_t s, Py_ssize_t deriv, double x_unit, double* out
@@ -134,6 +138,13 @@ cdef class SplineSpace:
         self, Py_ssize_t s, double x, const double* c, Py_ssize_t stride, double scale, double* out
     ) noexcept nogil:
         """Expand `scale` times a polynomial of span s about x, by de Casteljau's rule."""
+        cdef double per_x = self.inverse_width[s]
+        if self.degree == 3 and x == self.breaks[s]:  # by far the commonest case
+            out[0], out[1] = c[0] * scale, (c[stride] - 3 * c[0]) * scale * per_x
+            out[2] = (c[2 * stride] - 2 * c[stride] + 3 * c[0]) * scale * per_x * per_x
+            out[3] = (c[3 * stride] - c[2 * stride] + c[stride] - c[0]) * (scale * per_x)
+            out[3] *= per_x * per_x
+            return
         cdef double steps[MAX_WIDTH]
         cdef double blend[MAX_WIDTH]
         cdef double width = self.breaks[s + 1] - self.breaks[s]
@@ -149,7 +160,7 @@ cdef class SplineSpace:
                     for i in range(j):
                         blend[i] = v * blend[i] + u * blend[i + 1]
             out[k] = blend[0] * self.binomial[k] * scale
-            scale *= self.inverse_width[s]
+            scale *= per_x
             for i in range(count - 1):
                 steps[i] = steps[i + 1] - steps[i]
 
