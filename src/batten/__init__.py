@@ -9,6 +9,7 @@ from ._bases.splines import (
     StepBasis,
     TruncatedPowerBasis,
 )
+from ._errors import BattenWarning, NotFittedError
 from ._models.basis_regression import BasisRegression
 from ._models.penalized import PenalizedSpline
 from ._models.regression import (
@@ -17,44 +18,43 @@ from ._models.regression import (
     RegressionSpline,
     StepRegression,
 )
-from ._report.anova import anova
-from ._report.table import Table
-from ._spline.interpolation import interpolate
-from ._errors import BattenWarning, NotFittedError
 from ._models.smoothing import SmoothingSpline
+from ._report.anova import anova
 from ._report.bands import Band
 from ._report.summary import Summary
+from ._report.table import Table
 from ._selection.result import Selection
+from ._spline.interpolation import interpolate
 from ._spline.spline import Extrema, Spline
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "BSplineBasis",
     "Band",
     "Basis",
+    "BasisRegression",
+    "BattenWarning",
+    "Extrema",
     "FourierBasis",
     "FunctionBasis",
     "GaussianBasis",
-    "PolynomialBasis",
-    "BSplineBasis",
     "NaturalBasis",
-    "PeriodicBasis",
-    "StepBasis",
-    "TruncatedPowerBasis",
-    "BasisRegression",
-    "PenalizedSpline",
     "NaturalSpline",
+    "NotFittedError",
+    "PenalizedSpline",
+    "PeriodicBasis",
+    "PolynomialBasis",
     "PolynomialRegression",
     "RegressionSpline",
-    "StepRegression",
-    "anova",
-    "Table",
-    "interpolate",
-    "BattenWarning",
-    "Extrema",
-    "NotFittedError",
     "Selection",
     "SmoothingSpline",
     "Spline",
+    "StepBasis",
+    "StepRegression",
     "Summary",
+    "Table",
+    "TruncatedPowerBasis",
+    "anova",
+    "interpolate",
 ]

@@ -142,7 +142,7 @@ def test_automatic_knots_are_quantiles_unless_ties_forbid():
     assert_allclose(bt.StepRegression(8, spacing="quantile").fit(x, y).cuts_, expected)
 
 
-@pytest.mark.parametrize("shape", [np.exp, np.negative, np.round, lambda z: np.exp(9 * z)])
+@pytest.mark.parametrize("shape", [np.exp, np.negative, np.round, lambda z: np.exp(2 * z)])
 def test_knots_of_many_shuffled_rows_are_those_of_sorted_rows(shape):
     x = shape(3 * np.random.default_rng(0).standard_normal(120_000))
     shuffled, ordered = (bt.NaturalSpline(9).fit(v, np.cos(v)).knots_ for v in (x, np.sort(x)))

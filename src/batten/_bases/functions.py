@@ -189,8 +189,16 @@ class FunctionBasis(Basis):
         return columns.T
 
     def _names(self) -> list[str]:
-        names = [getattr(function, "__name__", "<lambda>") for function in self._functions]
-        return [f"f{j}" if name == "<lambda>" else name for j, name in enumerate(names)]
+        return _name_functions(self._functions)
+
+    def __repr__(self) -> str:
+        listed = self.functions if isinstance(self.functions, Sequence) else [self.functions]
+        return f"FunctionBasis([{', '.join(_name_functions(listed))}])"
+
+
+def _name_functions(functions: Sequence[Any]) -> list[str]:
+    names = [getattr(function, "__name__", "<lambda>") for function in functions]
+    return [f"f{j}" if name == "<lambda>" else name for j, name in enumerate(names)]
 
 
 def _read_functions(functions: Any, name: str) -> list[Function]:

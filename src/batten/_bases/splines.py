@@ -97,7 +97,8 @@ class SplineBasis(Basis):
         refuse_first(np.isinf(x), x, "x", "must be finite")
         values, columns = self._packed(x, deriv, n_threads)
         starts = np.arange(0, values.size + 1, values.shape[1])
-        design = csr_array((values.ravel(), columns.ravel(), starts), (len(x), len(self._places)))
+        shape = len(x), len(self._places)
+        design: csr_array[Any] = csr_array((values.ravel(), columns.ravel(), starts), shape)
         if self._renumbered:
             design.eliminate_zeros()
             design.sort_indices()
@@ -105,7 +106,7 @@ class SplineBasis(Basis):
 
     def _read_coefficients(self, full: Floats, pieces: PieceTable) -> Floats:
         """A fit's intercept and then its coefficients, from those of the whole space."""
-        return np.r_[full[0], full[1:] - full[0]] if self._drops_first else np.r_[0, full]
+        return np.concatenate([full[:1], full[1:] - full[0]] if self._drops_first else [[0], full])
 
 
 class BSplineBasis(SplineBasis):

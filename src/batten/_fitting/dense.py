@@ -19,6 +19,10 @@ from .solution import Solution
 _BLOCK_ENTRIES = 1 << 16
 
 
+def _triangle(matrix: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 class DenseSolution(Solution):
     """One curve: `level` plus the basis's columns, less their `centres`, times `weights`.
 
@@ -39,7 +43,7 @@ class DenseSolution(Solution):
         kept = [j for j in range(self.width + 1) if j != 1 or not basis._spans_constant]
         redundant = []
         while True:
-            reduced = np.linalg.qr(triangle[:, [*kept, -1]], mode="r")
+            reduced = _triangle(triangle[:, [*kept, -1]])
             weak = np.flatnonzero(np.abs(reduced.diagonal()[:-1]) <= noise[kept])
             if len(weak) == 0:
                 break
@@ -79,7 +83,7 @@ class DenseSolution(Solution):
             )
             if rows.w is not None:
                 new *= np.sqrt(rows.w[block, None])
-            triangle = np.linalg.qr(stack, mode="r")
+            triangle = _triangle(stack)
         return triangle
 
     @property

@@ -30,8 +30,8 @@ FAILURES = {
 class Solution(ABC):
     """Fitted curves. Results come curve by curve, at all of x or at each curve's share of it.
 
-    `statistics` has a row for each curve and starts with the columns of ``kernels.Statistic``. `rows` is
-    the data to plot, and `selection` is None if nothing was searched for.
+    `statistics` has a row for each curve and starts with the columns of ``kernels.Statistic``.
+    `rows` is the data to plot, and `selection` is None if nothing was searched for.
     """
 
     statistics: Floats
@@ -59,10 +59,12 @@ class Solution(ABC):
         """Whether both are fits of one curve to the same rows, as far as they remember."""
         if not len(self.n_rows) == len(other.n_rows) == 1 or self.n_rows != other.n_rows:
             return False
-        weights = (s.statistics[0, kernels.Statistic.WEIGHT] for s in (self, other))
+        weight, other_weight = (s.statistics[0, kernels.Statistic.WEIGHT] for s in (self, other))
         mine, theirs = np.sort(self.rows.y), np.sort(other.rows.y)
         sampled = min(len(mine), len(theirs)) < self.n_rows[0]
-        return bool(np.isclose(*weights, atol=0)) and (sampled or np.array_equal(mine, theirs))
+        return bool(np.isclose(weight, other_weight, atol=0)) and (
+            sampled or np.array_equal(mine, theirs)
+        )
 
     def explain_failure(self, data: Dataset) -> str:
         """Why a lone curve could not be fitted."""

@@ -1,6 +1,7 @@
 """Types of the compiled module. The AVX2 build has the same."""
 
 from enum import IntEnum
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +12,16 @@ MAX_TERMS: int
 NAN_TAILS: int
 SAW_OUTSIDE: int
 SAW_INFINITE: int
+MAX_DEGREE: int
+ANY_DEGREE: int
 
 class Status(IntEnum):
     FITTED = 0
     TOO_FEW_X = 1
     DF_TOO_LARGE = 2
     OUT_OF_RANGE = 3
+    UNDETERMINED = 4
+    KNOT_OUTSIDE = 5
 
 class Statistic(IntEnum):
     STATUS = 0
@@ -32,8 +37,23 @@ class Criterion(IntEnum):
     LOOCV = 3
     KFOLD = 4
 
+class Ends(IntEnum):
+    FREE = 0
+    NATURAL = 1
+    PERIODIC = 2
+
+class Spacing(IntEnum):
+    QUANTILES = 0
+    EVEN = 1
+    GIVEN = 2
+
 def avx2_usable() -> bool: ...
-def rows_are_clean(x: Floats, y: Floats, w: Floats | None) -> bool: ...
+def clean_ranges(
+    x: Floats, y: Floats, w: Floats | None, n_threads: int
+) -> tuple[float, ...] | None: ...
+def range_status(ranges: tuple[float, ...] | None) -> Status: ...
+def ascends(x: Floats) -> bool: ...
+def rises_strictly(x: Floats) -> bool: ...
 def sort_curves(
     x: Floats,
     y: Floats,
@@ -46,6 +66,11 @@ def sort_curves(
     scratch: Floats,
     n_threads: int,
 ) -> None: ...
+
+class CellCounts:
+    counts: Indices
+    def __init__(self, x: Floats, n_threads: int) -> None: ...
+    def pick(self, wanted: Flags) -> Floats: ...
 
 class Pieces:
     def __init__(
@@ -82,6 +107,22 @@ def error_sizes(
 ) -> Floats: ...
 def path_lengths(pieces: Pieces, errors: Floats, deriv: int) -> Floats: ...
 
+class DesignRows:
+    values: Floats
+    columns: Indices
+    def __init__(
+        self,
+        table: Floats,
+        first: Indices,
+        row: Indices,
+        dx: Floats,
+        terms: NDArray[np.int8],
+        deriv: int,
+        n_threads: int,
+    ) -> None: ...
+
+def interpolate_cubic(x: Floats, y: Floats, ends: Floats, table: Floats) -> bool: ...
+
 class Search:
     def minimize(self) -> tuple[Floats, Flags]: ...
     def path(self) -> Floats: ...
@@ -113,3 +154,51 @@ def solve_smoothing(
 def smoothing_errors(
     knots: Knots, lam: Floats, slot: Indices, errors: Floats, n_threads: int
 ) -> None: ...
+
+class SplineSpace:
+    def build(self, ends: Ends, degree: int, knots: Floats) -> Self: ...
+    def as_pieces(self) -> tuple[Floats, Indices, Floats]: ...
+    def columns(self) -> Indices: ...
+
+class SplineFamily:
+    def __init__(
+        self,
+        ends: Ends,
+        degree: int,
+        spacing: Spacing,
+        given: Floats | None,
+        start: float,
+        end: float,
+        may_shrink: bool,
+    ) -> None: ...
+    def knots_for(self, ordered: Floats, size: int) -> tuple[int, Floats, Floats]: ...
+
+class SplineFitter:
+    def __init__(
+        self,
+        x: Floats,
+        y: Floats,
+        w: Floats | None,
+        offsets: Indices,
+        ordered: Floats | None,
+        ranges: tuple[float, ...] | None,
+        family: SplineFamily,
+        n_threads: int,
+    ) -> None: ...
+    def configure(
+        self, penalised: bool, criterion: Criterion, labels: Labels | None, n_folds: int
+    ) -> Self: ...
+    def count_distinct(self) -> Indices: ...
+    def score_sizes(self, sizes: Indices, usual: Indices, most: Indices) -> Floats: ...
+
+class PenaltySearch(Search):
+    def __init__(self, fitter: SplineFitter, sizes: Indices) -> None: ...
+
+class SplineResults:
+    breaks: Floats
+    table: Floats
+    errors: Floats
+    offsets: Indices
+    records: Floats
+    most_knots: int
+    def __init__(self, fitter: SplineFitter, sizes: Indices, lam: Floats | None) -> None: ...

@@ -110,6 +110,8 @@ def clean_ranges(
     return found[0].low, found[0].high, found[1].low, found[1].high, found[2].low, found[2].high
 
 
-def range_status(double x_low, double x_high, double y_low, double y_high, double w_low, double w_high):
-    """The Status that a curve's ranges allow."""
-    return check_ranges(Range(x_low, x_high), Range(y_low, y_high), Range(w_low, w_high))
+def range_status(tuple ranges not None):
+    """The Status that a curve's `clean_ranges` allow."""
+    cdef double ends[6]
+    ends = ranges
+    return check_ranges(Range(ends[0], ends[1]), Range(ends[2], ends[3]), Range(ends[4], ends[5]))

@@ -52,7 +52,7 @@ class BasisRegression(CurveModel[BandedSolution | DenseSolution]):
         if not isinstance(self.basis, Basis):
             raise TypeError(f"basis must be a basis, such as FunctionBasis, not {self.basis!r}")
         tails, clock = Tails.of_model(self.extrapolate), data.source.clock
-        if status := kernels.range_status(*data.curves.ranges):
+        if status := kernels.range_status(data.curves.ranges):
             raise ValueError(FAILURES[status])
         basis = self.basis._fitted_copy(data.curves.x, clock)
         if isinstance(basis, SplineBasis):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from .._errors import BattenWarning, NotFittedError
+from .._estimator import Estimator
 from .._fitting.solution import PiecewiseSolution, Solution
 from .._input.columns import as_vector, read_numbers, read_points, refuse_first
 from .._input.curves import Dataset, Source, clean_rows, read_dataset
@@ -20,7 +21,6 @@ from .._report.summary import Summary
 from .._selection.result import Selection
 from .._spline.spline import Spline
 from .._typing import Data, Floats
-from .._estimator import Estimator
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

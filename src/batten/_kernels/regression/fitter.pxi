@@ -64,16 +64,22 @@ cdef class SplineFitter(LeastSquares):
             finest = min(finest, width)
             self.space.describe(s, 2, 1 / x_scale, columns)
             add_span_triangle(&self.penalty, self.space.first[s], unit.rows, terms, columns, width)
-        # What is left in the last rows is rounding, which a large λ would turn into a penalty.
+            # The spans so far leave a line free, so the last two rows that they reach hold only
+            # rounding, which a large λ or a fine span would turn into a penalty.
+            if self.space.ends != PERIODIC:
+                self.clear_penalty_rows(self.space.first[s] + self.data.width, 2)
         self.n_free = 1 if self.space.ends == PERIODIC else 2
-        for j in range(self.data.n - self.n_free, self.data.n):
-            band_row(&self.penalty, j)[0] = splat(0)
+        self.clear_penalty_rows(self.data.n, self.n_free)
 
         self.lam_scale = self.rows.w_scale * x_scale * x_scale * x_scale
         # Where the data leave a direction free, the penalty has to outweigh their rounding.
         self.least_lam = self.least_weight * finest * finest * finest
         self.least_lam = max(self.least_lam * (1e-26 if self.determined else 1e-12), 1e-140)
         return 0
+
+    cdef inline void clear_penalty_rows(self, Py_ssize_t stop, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t size = count * (self.data.width + 1) * sizeof(lanes)
+        memset(band_row(&self.penalty, stop - count), 0, size)
 
     cdef inline double scaled_lam(self, double lam) noexcept nogil:
         return max(min(lam * self.lam_scale, 1e20 * self.weight), self.least_lam)

@@ -95,7 +95,9 @@ cdef class LeastSquares:
         cdef Py_ssize_t n = self.space.n_columns, width = self.space.width
         self.new_band(&self.data, &self.buffers[0], 1)
         self.beta = <lanes*>reserve(&self.buffers[1], n + width, sizeof(lanes))
-        self.windows = <lanes*>reserve(&self.buffers[2], (n + 1) * window_size(width), sizeof(lanes))
+        self.windows = <lanes*>reserve(
+            &self.buffers[2], n + 1, window_size(width) * sizeof(lanes)
+        )
         self.diagonal = <double*>reserve(&self.buffers[3], n, 8)
         PyMem_RawFree(self.lookup.cell_row)
         self.lookup = Lookup(self.space.breaks, self.space.n_spans, NULL, 0, 0, 0)

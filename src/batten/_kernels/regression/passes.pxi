@@ -53,7 +53,8 @@ cdef void read_block(const RowPass* p, Py_ssize_t start, RowBlock* block) noexce
     cdef lanes point, inverse
     cdef Range seen = value_range(x, count)
     cdef Py_ssize_t first = row_at(breaks, p.n_spans, seen.low)
-    find_rows(&p.lookup, x, count, first, row_at(breaks, p.n_spans, seen.high) - first + 1, block.span)
+    cdef Py_ssize_t last = row_at(breaks, p.n_spans, seen.high)
+    find_rows(&p.lookup, x, count, first, last - first + 1, block.span)
     for s in range(count // LANES):
         i = s * LANES
         point, inverse = load(x + i), gather(inverse_width, block.span + i)

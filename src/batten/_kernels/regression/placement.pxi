@@ -43,7 +43,8 @@ cdef class SplineFamily:
         self, int ends, Py_ssize_t degree, int spacing, const double[::1] given,
         double start, double end, bint may_shrink,
     ):
-        self.ends, self.degree, self.spacing, self.given = <Ends>ends, degree, <Spacing>spacing, given
+        self.ends, self.degree = <Ends>ends, degree
+        self.spacing, self.given = <Spacing>spacing, given
         self.fixed, self.may_shrink, self.space = Range(start, end), may_shrink, SplineSpace()
 
     def __dealloc__(self):
@@ -109,7 +110,7 @@ cdef class SplineFamily:
         self.space.pad()
 
     cdef bint are_supported(self) noexcept nogil:
-        """Are the knots distinct, and has each basis function an x of its own (Schoenberg-Whitney)?"""
+        """Are the knots distinct, with an x of its own for each B-spline (Schoenberg-Whitney)?"""
         cdef const double* t = self.space.t
         cdef Py_ssize_t i, row, degree = self.space.degree, skip = self.space.ends == NATURAL
         cdef Py_ssize_t last = self.space.n_knots + degree - skip

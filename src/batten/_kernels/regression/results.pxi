@@ -30,7 +30,8 @@ cdef class SplineResults:
             capacity += (pieces_per_span(sizes[curve]) if polynomial else sizes[curve] + 1) + 1
         self.terms = (largest if polynomial else fitter.family.degree) + 1
         self.width = 2 * self.terms - 1 if fitter.family.ends == PERIODIC else self.terms
-        self.most_knots, self.fitter, self.space = 0 if polynomial else largest, fitter, fitter.space
+        self.most_knots = 0 if polynomial else largest
+        self.fitter, self.space = fitter, fitter.space
         self.resize(capacity)
         self.record = self.records = empty_array(
             (n_curves, <int>N_STATISTICS + 2 * self.most_knots + self.terms)
