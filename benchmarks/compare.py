@@ -2,10 +2,10 @@
 
 import sys
 
-from .cases import regression, smoothing
+from .cases import batches, regression, smoothing
 from .harness import report
 
-GROUPS = {"smoothing": smoothing.CASES, "regression": regression.CASES}
+GROUPS = {"smoothing": smoothing.CASES, "regression": regression.CASES, "batches": batches.CASES}
 
 if __name__ == "__main__":
     for group, makers in GROUPS.items():

@@ -19,6 +19,12 @@ def one_curve(model, n, shuffled=False, weighted=False):
     return n, lambda: model.fit(x, y, w)
 
 
+def many_curves(n, m):
+    x, y = np.linspace(0, 1, n), np.random.default_rng(0).standard_normal((n, m), np.float32)
+    y += 3 * np.sin(7 * x[:, None], dtype=np.float32)
+    return y.size, lambda: bt.SmoothingSpline().fit(x, y)
+
+
 GIVEN_KNOTS = bt.RegressionSpline(knots=np.linspace(0, 1, 102)[1:-1])
 JOBS = {
     "Smoothing spline, n = 1e7": lambda: one_curve(bt.SmoothingSpline(), 10**7),
@@ -27,6 +33,7 @@ JOBS = {
     ),
     "100 given knots, n = 1e6": lambda: one_curve(GIVEN_KNOTS, 10**6, shuffled=True),
     "The same, n = 3e7": lambda: one_curve(GIVEN_KNOTS, 3 * 10**7, shuffled=True),
+    "A million curves of 100 points": lambda: many_curves(100, 10**6),
 }
 
 
@@ -38,13 +45,19 @@ def measure(title):
     n_points, job = JOBS[title]()
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, start = resident("VmRSS"), time.perf_counter()
-    job()
+    fit = job()  # noqa: F841, as the result counts too
     seconds, peak = time.perf_counter() - start, resident("VmHWM") - before
-    print(f"| {title} | {show_time(seconds)} | {peak / 1e6:,.0f} MB | {peak / n_points:.1f} |")
+    kept = f"{(resident('VmRSS') - before) / 1e6:,.0f} MB"
+    print(
+        f"| {title} | {show_time(seconds)} | {peak / 1e6:,.0f} MB | {kept} | {peak / n_points:.1f} |"
+    )
 
 
 if __name__ == "__main__":
-    print("| Work | Time | Peak memory | Bytes a point |\n|---|---|---|---|", flush=True)
+    print(
+        "| Work | Time | Peak | Kept | Peak bytes a point |\n|---|---|---|---|---|",
+        flush=True,
+    )
     for title in JOBS:
         process = multiprocessing.get_context("spawn").Process(target=measure, args=(title,))
         process.start()

@@ -36,6 +36,24 @@ def messy_wave(n=120, seed=0):
     return x, np.sin(7 * x) + 0.3 * rng.standard_normal(n) / np.sqrt(w), w
 
 
+def wide_curves(n, m, gaps=0.0, seed=0):
+    """Unsorted x, and a noisy wave of its own in each column."""
+    rng = np.random.default_rng(seed)
+    x = rng.permutation(np.linspace(0, 1, n) + rng.uniform(0, 0.5 / n, n))
+    y = np.sin(np.outer(x, rng.uniform(4, 9, m))) + 0.2 * rng.standard_normal((n, m))
+    return x, np.where(rng.random((n, m)) < gaps, np.nan, y)
+
+
+def long_curves(lengths, gaps=0.05, decimals=2, seed=0):
+    """x with ties, y with gaps, weights and text labels, with the rows shuffled."""
+    rng = np.random.default_rng(seed)
+    curve = rng.permutation(np.repeat(np.arange(len(lengths)), lengths))
+    x, w = rng.random(len(curve)).round(decimals), rng.uniform(0.3, 3, len(curve))
+    y = (1 + curve) * (np.sin((4 + curve % 5) * x) + 0.2 * rng.standard_normal(len(x)))
+    y[rng.random(len(x)) < gaps] = np.nan
+    return x, y, w, np.char.add("curve ", curve.astype(str))
+
+
 # Every model of one predictor. These choose their own smoothing.
 CHOOSING_MODELS = {
     "smoothing": bt.SmoothingSpline,

@@ -10,7 +10,9 @@ from ._bases.splines import (
     TruncatedPowerBasis,
 )
 from ._errors import BattenWarning, NotFittedError
+from ._input.per_curve import PerCurve
 from ._models.basis_regression import BasisRegression
+from ._models.curve_model import Peak
 from ._models.penalized import PenalizedSpline
 from ._models.regression import (
     NaturalSpline,
@@ -42,7 +44,9 @@ __all__ = [
     "NaturalBasis",
     "NaturalSpline",
     "NotFittedError",
+    "Peak",
     "PenalizedSpline",
+    "PerCurve",
     "PeriodicBasis",
     "PolynomialBasis",
     "PolynomialRegression",

@@ -12,6 +12,10 @@ class NotFittedError(ValueError, AttributeError):
     """A model was asked for a result before ``fit`` was called."""
 
 
+class DataError(ValueError):
+    """The settings are valid, but one curve's data cannot carry them."""
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

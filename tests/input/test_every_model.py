@@ -260,7 +260,11 @@ HOLDERS = {
 def test_any_container_gives_the_float64_result(model, holder):
     columns = np.rint(X * 120), np.rint(Y * 20 + 60), np.ceil(W)
     fit, expected = model().fit(*map(HOLDERS[holder], columns)), model().fit(*columns)
-    assert_array_equal(fit.predict(HOLDERS[holder](columns[0])), expected.predict(columns[0]))
+    found = fit.predict(HOLDERS[holder](columns[0]))
+    if found.ndim == 1:
+        assert_array_equal(found, expected.predict(columns[0]))
+    else:  # a y with one column is a batch of one curve, whose rows are summed in order of x
+        assert_allclose(found, expected.predict(columns[0])[:, None], rtol=1e-9)
 
 
 def test_booleans_are_numbers(model):

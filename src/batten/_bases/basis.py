@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._errors import NotFittedError
+from .._errors import DataError, NotFittedError
 from .._estimator import Estimator
 from .._input.columns import as_vector, read_points, read_predictor, refuse_first
 from .._input.parameters import check_integer, check_threads
@@ -49,6 +49,11 @@ class Basis(Estimator, ABC):
         """Whether the columns sum to one, so that beside an intercept the first is redundant."""
         return False
 
+    @property
+    def _depends_on_x(self) -> bool:
+        """Whether the columns depend on the x that the basis is fitted to."""
+        return True
+
     def fit(self, x: Data, y: Data = None) -> Self:
         """Place the knots, or whatever else depends on the data.
 
@@ -73,7 +78,7 @@ class Basis(Estimator, ABC):
 
     def _fitted_copy(self, x: Floats, clock: Clock | None) -> Self:
         if len(x) == 0 or x.min() == x.max():
-            raise ValueError("At least 2 distinct x are needed")
+            raise DataError("At least 2 distinct x are needed")
         fitted = copy.copy(self)
         fitted._learn(x, clock)
         fitted._clock = clock
@@ -170,6 +175,10 @@ class SumBasis(Basis):
 
     def _learn(self, x: Floats, clock: Clock | None) -> None:
         self.parts_ = [part._fitted_copy(x, clock) for part in self.parts]
+
+    @property
+    def _depends_on_x(self) -> bool:
+        return any(part._depends_on_x for part in self.parts)
 
     def _design(self, x: Floats, deriv: int) -> Floats:
         return np.hstack([p._design(x, deriv)[:, int(p._spans_constant) :] for p in self.parts_])

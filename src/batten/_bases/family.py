@@ -16,6 +16,7 @@ from .._input.parameters import (
     check_number,
     check_sizes,
 )
+from .._input.per_curve import OwnValues
 from .._input.times import Clock
 from .._kernels import kernels
 from .._typing import Floats, Indices
@@ -32,14 +33,15 @@ _DATA_RANGE = math.nan, math.nan
 class Family:
     """Spaces that differ in size: their number of knots or, for polynomials, their degree.
 
-    `wanted` is a size, candidates, or None. Users know a size as `parameter`, plus `shift`.
+    `wanted` is a size, one for each curve, candidates, or None. Users know a size as
+    `parameter`, plus `shift`.
     """
 
     ends: kernels.Ends
     degree: int
     spacing: kernels.Spacing
     parameter: str
-    wanted: int | Indices | None
+    wanted: int | Indices | OwnValues | None
     shift: int = 0
     given: Floats | None = None
     bounds: tuple[float, float] = _DATA_RANGE

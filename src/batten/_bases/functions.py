@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._errors import DataError
 from .._input.columns import read_numbers
 from .._input.parameters import check_exclusive, check_integer, check_number
 from .._input.times import Clock
@@ -34,7 +35,7 @@ class PolynomialBasis(Basis):
     def _learn(self, x: Floats, clock: Clock | None) -> None:
         degree = check_integer(self.degree, "degree", 1, 50)
         if len(np.unique(x)) <= degree:
-            raise ValueError(f"Degree {degree} needs at least {degree + 1} distinct x")
+            raise DataError(f"Degree {degree} needs at least {degree + 1} distinct x")
         self._centre, self._start = x.mean(), 1 / np.sqrt(len(x))
         shifted, before, column = x - self._centre, np.zeros(len(x)), np.full(len(x), self._start)
         self._recurrence, norm = [], 0.0
@@ -96,6 +97,10 @@ class GaussianBasis(Basis):
         )
 
     @property
+    def _depends_on_x(self) -> bool:
+        return self.centers is None or (self.width is None and np.size(self.centers) == 1)
+
+    @property
     def centers_(self) -> NDArray[Any]:
         """Where the bumps lie."""
         self._check_fitted()
@@ -133,6 +138,10 @@ class FourierBasis(Basis):
         self._length = end - self._start
         count = check_integer(self.n_harmonics, "n_harmonics", 1, MAX_DENSE_COLUMNS // 2)
         self._rates = 2 * np.pi / self._length * np.arange(1, count + 1)
+
+    @property
+    def _depends_on_x(self) -> bool:
+        return False
 
     def _design(self, x: Floats, deriv: int) -> Floats:
         angles = np.outer((x - self._start) % self._length, self._rates)
@@ -176,6 +185,10 @@ class FunctionBasis(Basis):
             if len(self._derivatives) != len(self._functions):
                 raise ValueError("derivatives must have one entry for each of the functions")
         self._span = float(np.ptp(x))
+
+    @property
+    def _depends_on_x(self) -> bool:
+        return False
 
     def _design(self, x: Floats, deriv: int) -> Floats:
         functions = self._functions

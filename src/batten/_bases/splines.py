@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._errors import DataError
 from .._input.columns import refuse_first
 from .._input.times import Clock
 from .._kernels import kernels
-from .._spline.pieces import PieceTable, Tails
-from .._spline.spline import shift_polynomial
+from .._spline.pieces import PieceTable, Tails, shift_polynomial
 from .._typing import Floats, Indices
 from .basis import Basis
 from .family import FREE, NATURAL, PERIODIC, Family, read_bounds, read_period
@@ -57,7 +57,7 @@ class SplineBasis(Basis):
         assert isinstance(family.wanted, int)
         status, knots, ends = family.kernel().knots_for(ordered, family.wanted)
         if status != kernels.Status.FITTED:
-            raise ValueError(f"Every knot must lie strictly between {ends[0]} and {ends[-1]}")
+            raise DataError(f"Every knot must lie strictly between {ends[0]} and {ends[-1]}")
         space = kernels.SplineSpace().build(family.ends, family.degree, ends)
         breaks, self._first, self._series = space.as_pieces()
         self._pieces = PieceTable(breaks, self._series[:, 0].copy(), tails)
@@ -104,9 +104,11 @@ class SplineBasis(Basis):
             design.sort_indices()
         return design[:, 1:] if self._drops_first else design
 
-    def _read_coefficients(self, full: Floats, pieces: PieceTable) -> Floats:
-        """A fit's intercept and then its coefficients, from those of the whole space."""
-        return np.concatenate([full[:1], full[1:] - full[0]] if self._drops_first else [[0], full])
+    def _read_coefficients(self, full: Floats, pieces: PieceTable, knots: Floats) -> Floats:
+        """Each curve's intercept and then its coefficients, from those of the whole space."""
+        if getattr(self, "df", None) is None:
+            return np.column_stack([np.zeros(len(full)), full])
+        return np.column_stack([full[:, 0], full[:, 1:] - full[:, :1]])
 
 
 class BSplineBasis(SplineBasis):
@@ -185,8 +187,8 @@ class TruncatedPowerBasis(BSplineBasis):
     def _sparse_design(self, x: Floats, deriv: int, n_threads: int) -> csr_array[np.float64]:
         return Basis._sparse_design(self, x, deriv, n_threads)
 
-    def _read_coefficients(self, full: Floats, pieces: PieceTable) -> Floats:
-        return truncated_power_coefficients(pieces.breaks, pieces.table, self._knots)
+    def _read_coefficients(self, full: Floats, pieces: PieceTable, knots: Floats) -> Floats:
+        return truncated_power_coefficients(pieces, knots)
 
 
 class NaturalBasis(SplineBasis):
@@ -295,15 +297,19 @@ class StepBasis(SplineBasis):
         return self.knots_
 
 
-def knot_powers(knots: Floats, degree: int) -> Indices:
+def knot_powers(knots: NDArray[Any], degree: int) -> Indices:
     """The power that each knot truncates: the degree, and one less for each repeat."""
     return degree - np.arange(len(knots)) + np.searchsorted(knots, knots)
 
 
-def truncated_power_coefficients(breaks: Floats, table: Floats, knots: Floats) -> Floats:
-    """The coefficients of 1, x, …, xᵈ, and then each knot's: the jump in a Taylor coefficient."""
-    degree = table.shape[1] - 1
-    rows = np.searchsorted(breaks, knots)
+def truncated_power_coefficients(pieces: PieceTable, knots: Floats) -> Floats:
+    """For each curve, those of 1, x, …, xᵈ, and then each knot's: a Taylor coefficient's jump."""
+    breaks, table, present = pieces.breaks, pieces.table, ~np.isnan(knots)
+    shares = np.r_[0, np.cumsum(present.sum(axis=1))]
+    rows, beyond, _ = pieces.kernel.locate(knots[present], shares, 1)
+    rows += beyond > 0  # the break of a step lies just after its cut
     arrivals = shift_polynomial(table[rows - 1].T, breaks[rows] - breaks[rows - 1]).T
-    jumps = (table[rows] - arrivals)[np.arange(len(knots)), knot_powers(knots, degree)]
-    return np.concatenate([shift_polynomial(table[0], -breaks[0]), jumps])
+    jumps = np.full(knots.shape, np.nan)
+    powers = knot_powers(rows, table.shape[1] - 1)
+    jumps[present] = (table[rows] - arrivals)[np.arange(len(rows)), powers]
+    return np.column_stack([pieces.expanded_about_zero(pieces.ends[:, 0]), jumps])

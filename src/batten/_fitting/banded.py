@@ -10,6 +10,7 @@ import numpy as np
 from .._bases.family import PERIODIC, Family
 from .._bases.splines import SplineBasis
 from .._input.curves import Dataset
+from .._input.per_curve import OwnValues
 from .._kernels import kernels
 from .._selection.criteria import CRITERIA
 from .._selection.folds import NO_FOLDS, split_rows
@@ -18,7 +19,7 @@ from .._selection.result import Selection
 from .._selection.sizes import choose_sizes
 from .._spline.pieces import PieceTable, Tails
 from .._typing import Floats, Indices
-from .solution import PiecewiseSolution
+from .piecewise import PiecewiseSolution
 
 MOST_DEFAULT_KNOTS = 20_000
 SELECT_ABOVE = 100_000  # rows, from which selecting quantiles beats sorting
@@ -98,6 +99,8 @@ def fit_least_squares(
     if isinstance(family.wanted, int):
         sizes = np.empty(len(offsets) - 1, np.intp)
         sizes.fill(family.wanted)
+    elif isinstance(family.wanted, OwnValues):
+        sizes = family.wanted.values
     else:
         folds = split_rows(cv, data) if criterion == "kfold" else NO_FOLDS
         fitter.configure(False, CRITERIA[criterion], *folds)
@@ -121,7 +124,7 @@ def fit_penalised(
         most = np.clip(fitter.count_distinct() - 2, fewest, MOST_DEFAULT_KNOTS)
         sizes = np.minimum(np.minimum(40 + np.sqrt(n_rows), 200).astype(np.intp), most)
     else:
-        sizes = most = np.full(len(n_rows), family.wanted)
+        sizes = most = np.full(len(n_rows), getattr(family.wanted, "values", family.wanted))
 
     def make_search(criterion: str) -> kernels.Search:
         fitter.configure(True, CRITERIA[criterion], *folds)
@@ -178,7 +181,8 @@ def _place_without_sorting(data: Dataset, family: Family, n_threads: int) -> Fam
 def _wrapped(data: Dataset, family: Family) -> Dataset:
     start, end = family.bounds
     x = start + (data.curves.x - start) % (end - start)
-    return dataclasses.replace(data, curves=dataclasses.replace(data.curves, x=x, ranges=None))
+    rows = dataclasses.replace(data.curves, x=x, ranges=None, distinct_offsets=None)
+    return dataclasses.replace(data, curves=rows)
 
 
 def _diagnose(data: Dataset, family: Family, size: int, status: float) -> str:

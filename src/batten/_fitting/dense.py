@@ -2,137 +2,257 @@
 
 from __future__ import annotations
 
-import warnings
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
 from .._bases.basis import MAX_DENSE_COLUMNS, Basis
-from .._errors import BattenWarning
+from .._errors import DataError
 from .._input.columns import refuse_first
-from .._input.curves import Dataset
+from .._input.curves import Curves, Dataset
 from .._input.parameters import check_integer
+from .._kernels import kernels
 from .._spline.pieces import Tails
-from .._typing import Floats, Indices
-from .solution import Solution
+from .._typing import Flags, Floats, Indices
+from .joined import JoinedSolution
+from .solution import Solution, running_total
 
 _BLOCK_ENTRIES = 1 << 16
 
 
-def _triangle(matrix: Floats) -> Floats:
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
+def fit_dense(data: Dataset, basis: Basis, tails: Tails) -> Solution:
+    """Fit the basis to the x of each curve, and each curve on its basis."""
+    rows, clock = data.curves, data.source.clock
+    if rows.repeats is None:
+        return DenseSolution(data, basis._fitted_copy(rows.x, clock), tails)
+    if not basis._depends_on_x:
+        return DenseSolution(data, basis._fitted_copy(_typical_ends(rows), clock), tails)
+    starts = np.r_[np.flatnonzero(~rows.repeats), len(rows.repeats)]
+    parts = []
+    for first, stop in itertools.pairwise(starts):
+        run = Dataset(rows.some(first, stop), data.source, None)
+        try:
+            fitted = basis._fitted_copy(run.curves.x[: run.curves.offsets[1]], clock)
+        except DataError:
+            fitted = None
+        parts.append(DenseSolution(run, fitted, tails))
+    return JoinedSolution(parts)
+
+
+def _typical_ends(rows: Curves) -> Floats:
+    """A range of x that sets the step of finite differences."""
+    status, ends = kernels.survey_curves(rows.x, rows.y, rows.w, rows.offsets)
+    return np.array([0, np.median(np.diff(ends[status == 0])) if (status == 0).any() else 1.0])
+
+
+def _triangles(matrices: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(matrices, mode="r"))
 
 
 class DenseSolution(Solution):
-    """One curve: `level` plus the basis's columns, less their `centres`, times `weights`.
+    """Each curve is its `level` plus [1, the basis's columns less its `centres`] times `weights`.
 
-    Its error is σ times [1, centred columns] times `error_factor` times standard normals.
+    Its error is σ times the same row times its `error_factor` times standard normals. Without a
+    basis, no curve is fitted.
     """
 
-    def __init__(self, data: Dataset, basis: Basis, tails: Tails) -> None:
-        rows, self.basis, self.tails, self.selection = data.curves, basis, tails, None
+    def __init__(self, data: Dataset, basis: Basis | None, tails: Tails) -> None:
+        rows, self.basis, self.tails = data.curves, basis, tails
         self.rows, self.row_offsets = rows.sample(), rows.offsets
-        self.ends = rows.x.min(), rows.x.max()
-        names = basis._names()
+        names = basis._names() if basis else []
         self.width = check_integer(len(names), "A dense basis's columns", 0, MAX_DENSE_COLUMNS)
-        triangle = self._factor(data)
+        status, self._ends = kernels.survey_curves(rows.x, rows.y, rows.w, rows.offsets)
+        if basis is None:
+            status[status == 0] = kernels.Status.UNDETERMINED
+        self.centres, self.level = np.zeros((len(status), self.width)), np.zeros(len(status))
+        if rows.repeats is not None and len(status) > 1 and rows.repeats[1:].all():
+            triangles = self._factor_shared(rows, status)
+        else:
+            triangles = self._factor(data, status)
+        total_weight = triangles[:, 0, 0] ** 2
+        triangles[status != 0] = np.eye(self.width + 2)
+        triangles, dropped = self._drop_redundant(triangles)
+        factor, target = triangles[:, :-1, :-1], triangles[:, :-1, -1:]
+        self.error_factor = np.linalg.inv(factor) * ~dropped[:, :, None] * ~dropped[:, None, :]
+        self.weights = np.linalg.solve(factor, target) * ~dropped[:, :, None]
+        df, root_rss = (~dropped).sum(axis=1), np.abs(triangles[:, -1, -1])
+        self.statistics = np.column_stack([status, df, root_rss, total_weight])
+        for values in self.statistics[:, 1:], self.weights, self.error_factor, self._ends:
+            values[status != 0] = np.nan
 
+        redundant = np.asarray(dropped[status == 0, 1:].any(axis=0))
+        redundant[:1] &= not (basis and basis._spans_constant)
+        if redundant.any():
+            listed = ", ".join(repr(names[j]) for j in np.flatnonzero(redundant))
+            self.notes = (
+                f"On these x, {listed} can be made from the constant and the basis functions "
+                "before, and so get the coefficient 0",
+            )
+
+    def _drop_redundant(self, triangles: Floats) -> tuple[Floats, Flags]:
+        """Swap each redundant column for one that is orthogonal to the rest, and to y."""
         # A column is redundant if what is left of it is rounding, in it or in the centring.
-        sizes = np.linalg.norm(triangle[:, :-1], axis=0)
-        noise = 1e-11 * sizes + 1e-14 * abs(triangle[0, 0]) * np.abs(np.r_[0, self.centres])
-        kept = [j for j in range(self.width + 1) if j != 1 or not basis._spans_constant]
-        redundant = []
+        noise = 1e-11 * np.linalg.norm(triangles[:, :, :-1], axis=1)
+        noise[:, 1:] += 1e-14 * np.abs(triangles[:, :1, 0] * self.centres)
+        dropped = np.zeros(noise.shape, np.bool_)
+        weak = dropped.copy()
+        weak[:, 1:2] = bool(self.basis and self.basis._spans_constant)
         while True:
-            reduced = _triangle(triangle[:, [*kept, -1]])
-            weak = np.flatnonzero(np.abs(reduced.diagonal()[:-1]) <= noise[kept])
-            if len(weak) == 0:
-                break
-            redundant.append(names[kept.pop(weak[0]) - 1])
-        if redundant:
-            warnings.warn(
-                f"On these x, {', '.join(map(repr, redundant))} can be made from the constant and "
-                "the basis functions before, and so get the coefficient 0",
-                BattenWarning,
-                stacklevel=4,
-            )
-        self.error_factor = np.zeros((self.width + 1, len(kept)))
-        self.error_factor[kept] = np.linalg.inv(reduced[:-1, :-1])
-        self.weights = np.zeros(self.width + 1)
-        self.weights[kept] = np.linalg.solve(reduced[:-1, :-1], reduced[:-1, -1])
-        self.statistics = np.array([[0, len(kept), abs(reduced[-1, -1]), triangle[0, 0] ** 2]])
+            if len(curves := np.flatnonzero(weak.any(axis=1))):
+                columns, turn = weak[curves].argmax(axis=1), np.arange(len(curves))
+                stack = np.pad(triangles[curves], ((0, 0), (0, 1), (0, 0)))
+                stack[turn, :, columns], stack[turn, -1, columns] = 0, 1
+                triangles[curves], dropped[curves, columns] = _triangles(stack), True
+            weak = (np.abs(triangles.diagonal(axis1=1, axis2=2)[:, :-1]) <= noise) & ~dropped
+            if not weak.any():
+                return triangles, dropped
 
-    def _blocks(self, count: int) -> Iterator[slice]:
-        size = max(_BLOCK_ENTRIES // (self.width + 2), 4 * self.width)
-        return (slice(start, start + size) for start in range(0, count, size))
+    @property
+    def _block_rows(self) -> int:
+        return max(_BLOCK_ENTRIES // (self.width + 2), 4 * self.width)
 
-    def _factor(self, data: Dataset) -> Floats:
-        """R of the weighted rows [1, centred columns, y - level]."""
-        rows = data.curves
-        numbers = np.arange(len(rows.x)) if data.kept is None else np.flatnonzero(data.kept)
-        triangle = np.zeros((self.width + 2, self.width + 2))
-        for block in self._blocks(len(rows.x)):
-            design = self.basis._checked_design(rows.x[block], 0, numbers[block])
-            if block.start == 0:
-                self.centres, self.level = design.mean(axis=0), rows.y[0]
-            stack = np.empty((len(triangle) + len(design), len(triangle)), order="F")
-            stack[: len(triangle)], new = triangle, stack[len(triangle) :]
-            new[:, 0], new[:, 1:-1], new[:, -1] = (
-                1,
-                design - self.centres,
-                rows.y[block] - self.level,
+    def _design(self, x: Floats, deriv: int = 0, numbers: Indices | None = None) -> Floats:
+        """With the rows' `numbers`, a value that is not finite is an error."""
+        if self.basis is None:
+            return np.empty((len(x), 0))
+        if numbers is not None:
+            return self.basis._checked_design(x, deriv, numbers)
+        with np.errstate(all="ignore"):
+            return self.basis._design(x, deriv)
+
+    def _rounds(self, curves: Indices) -> Iterator[tuple[Indices, Indices, Flags]]:
+        """Some curves, a stretch of rows of each, and which of those rows it really has."""
+        lengths = self.n_rows
+        length = min(self._block_rows, int(lengths[curves].mean()) + 1) if len(curves) else 1
+        for start in range(0, lengths[curves].max(initial=0), length):
+            curves = curves[lengths[curves] > start]
+            step = max(self._block_rows // length, 1)
+            for some in (curves[first : first + step] for first in range(0, len(curves), step)):
+                places = np.arange(start, min(start + length, lengths[some].max()))
+                rows = self.row_offsets[some, None] + np.minimum(places, lengths[some, None] - 1)
+                yield some, rows, places < lengths[some, None]
+
+    def _factor(self, data: Dataset, status: Indices) -> Floats:
+        """Each curve's R of the weighted rows [1, centred columns, y - level]."""
+        rows, size = data.curves, self.width + 2
+        numbers = None
+        if rows.repeats is None:
+            numbers = np.arange(len(rows.x)) if data.kept is None else np.flatnonzero(data.kept)
+        triangles = np.zeros((len(status), size, size))
+        for curves, at, real in self._rounds(np.flatnonzero(status == 0)):
+            design = self._design(
+                rows.x[at.ravel()], 0, None if numbers is None else numbers[at[0]]
             )
-            if rows.w is not None:
-                new *= np.sqrt(rows.w[block, None])
-            triangle = _triangle(stack)
-        return triangle
+            design = design.reshape(*at.shape, self.width)
+            if numbers is None:
+                undefined = ~np.isfinite(design).all(axis=(1, 2))
+                status[curves[undefined]], design[undefined] = kernels.Status.UNDEFINED, 0
+            if at[0, 0] == rows.offsets[curves[0]]:
+                self.centres[curves], self.level[curves] = design.mean(axis=1), rows.y[at[:, 0]]
+            stack = np.empty((len(curves), size, size + at.shape[1])).transpose(0, 2, 1)
+            stack[:, :size], new = triangles[curves], stack[:, size:]
+            new[..., 0], new[..., -1] = 1, rows.y[at] - self.level[curves, None]
+            np.subtract(design, self.centres[curves, None], out=new[..., 1:-1])
+            if rows.w is not None or not real.all():
+                new *= (real if rows.w is None else real * np.sqrt(rows.w[at]))[..., None]
+            triangles[curves] = _triangles(stack)
+        return triangles
+
+    def _factor_shared(self, rows: Curves, status: Indices) -> Floats:
+        """The same for curves with one x and w, which then have one Q."""
+        n, size = rows.offsets[1], self.width + 2
+        design, y = self._design(rows.x[:n]), rows.y.reshape(-1, n)
+        triangles = np.zeros((len(status), size, size))
+        if not np.isfinite(design).all():
+            status[status == 0] = kernels.Status.UNDEFINED
+        if (status == 0).any():
+            self.centres[:], self.level = design.mean(axis=0), y[:, 0].copy()
+            root = np.ones(n) if rows.w is None else np.sqrt(rows.w[:n])
+            q, r = np.linalg.qr(np.c_[np.ones(n), design - self.centres[0]] * root[:, None])
+            y = np.where(status[:, None] == 0, y - y[:, :1], 0) * root
+            explained = np.einsum("cn,nk->ck", y, q)  # as BLAS would start threads of its own
+            triangles[:, : len(r), :-1], triangles[:, : len(r), -1] = r, explained
+            triangles[:, -1, -1] = np.linalg.norm(y - np.einsum("ck,nk->cn", explained, q), axis=1)
+        return triangles
+
+    @property
+    def ends(self) -> Floats:
+        """Each curve's first and last x."""
+        return self._ends
 
     @property
     def coefficients(self) -> Floats:
         """The intercept, and then the coefficient of each column as the basis gives it."""
-        slopes = self.weights[1:]
-        intercept = self.level + self.weights[0] - self.centres @ slopes
-        if self.basis._spans_constant:
-            return np.concatenate([[0], slopes + intercept])
-        return np.concatenate([[intercept], slopes])
+        slopes = self.weights[:, 1:, 0]
+        intercept = self.level + self.weights[:, 0, 0] - (self.centres * slopes).sum(axis=1)
+        if self.basis and self.basis._spans_constant:
+            return np.column_stack([0 * intercept, slopes + intercept[:, None]])
+        return np.column_stack([intercept, slopes])
 
-    def _times(self, matrix: Floats, x: Floats, deriv: int, lengths: bool = False) -> Floats:
-        """Rows of the design, tails included, times a matrix; or the length of each such row."""
-        refuse_first(np.isinf(x), x, "x", "must be finite")
-        outside = (x < self.ends[0]) | (x > self.ends[1])
+    def _rows_at(self, x: Floats, curves: Indices, numbers: Indices, deriv: int) -> Floats:
+        """[1, centred columns] of the given curve at each x, tails included."""
+        low, high = self._ends[curves].T
+        outside = (x < low) | (x > high)
         if self.tails.rule == "raise":
-            refuse_first(outside, x, "x", "must lie within the data when extrapolate='raise'")
-        at = x if self.tails.rule == "extend" else np.clip(x, *self.ends)
-        out = np.empty(len(x) if lengths else (len(x), *matrix.shape[1:]))
-        for block in self._blocks(len(x)):
-            numbers, beyond = np.arange(*block.indices(len(x))), outside[block]
-            design = self.basis._checked_design(at[block], deriv, numbers)
-            if self.tails.rule == "linear" and deriv == 0 and beyond.any():
-                slopes = self.basis._checked_design(at[block][beyond], 1, numbers[beyond])
-                design[beyond] += slopes * (x - at)[block][beyond, None]
-            if deriv >= self.tails.terms:
-                design[beyond] = np.nan if self.tails.terms < 0 else 0
-            rows = (
-                design @ matrix[1:] if deriv else (design - self.centres) @ matrix[1:] + matrix[0]
-            )
-            out[block] = np.sqrt(np.einsum("ij,ij->i", rows, rows)) if lengths else rows
-        return out
+            bad = np.zeros(numbers.max() + 1, np.bool_), np.zeros(numbers.max() + 1)
+            bad[0][numbers], bad[1][numbers] = outside, x
+            refuse_first(*bad, "x", "must lie within the data when extrapolate='raise'")
+        at = x + 0 * low if self.tails.rule == "extend" else np.clip(x, low, high)
+        design = self._design(at, deriv, numbers)
+        if self.tails.rule == "linear" and deriv == 0 and outside.any():
+            slopes = self._design(at[outside], 1, numbers[outside])
+            design[outside] += slopes * (x - at)[outside, None]
+        if deriv >= self.tails.terms:
+            design[outside] = np.nan if self.tails.terms < 0 else 0
+        if deriv:
+            return np.column_stack([np.zeros(len(x)), design])
+        return np.column_stack([np.ones(len(x)), design - self.centres[curves]])
+
+    def _times(
+        self, matrices: Floats, x: Floats, shares: Indices | None, deriv: int
+    ) -> Iterator[tuple[Indices, Floats]]:
+        """Block by block: each point's curve, and its row times that curve's matrix."""
+        refuse_first(np.isinf(x), x, "x", "must be finite")
+        starts = np.arange(len(matrices) + 1) * len(x) if shares is None else shares
+        step = self._block_rows if len(matrices) == 1 else max(1, (1 << 20) // matrices[0].size)
+        yield np.empty(0, np.intp), np.empty((0, matrices.shape[2]))
+        for first in range(0, starts[-1], step):
+            places = np.arange(first, min(first + step, starts[-1]))
+            curves = np.searchsorted(starts, places, "right") - 1
+            numbers = places - starts[curves] if shares is None else places
+            rows = self._rows_at(x[numbers], curves, numbers, deriv)
+            if len(matrices) == 1:
+                yield curves, rows @ matrices[0]
+            else:
+                yield curves, np.einsum("ij,ijk->ik", rows, matrices[curves])
 
     def evaluate(self, x: Floats, shares: Indices | None, deriv: int, n_threads: int) -> Floats:
-        """The curve, or a derivative."""
-        return self._times(self.weights, x, deriv) + (0 if deriv else self.level)
+        """The curves, or a derivative."""
+        blocks = self._times(self.weights, x, shares, deriv)
+        return np.concatenate([v[:, 0] + (0 if deriv else self.level[c]) for c, v in blocks])
 
     def unit_errors(self, x: Floats, shares: Indices | None, deriv: int, n_threads: int) -> Floats:
         """The standard errors of `evaluate`, for σ = 1."""
-        return self._times(self.error_factor, x, deriv, lengths=True)
+        blocks = self._times(self.error_factor, x, shares, deriv)
+        return np.concatenate([np.sqrt(np.einsum("ij,ij->i", rows, rows)) for _, rows in blocks])
 
     def tube(self, deriv: int, n_threads: int) -> tuple[Floats, Floats]:
         """The path's length along a fine grid, which takes in any jumps."""
-        path = self._times(self.error_factor, self.outline(0, 500 + 10 * self.width), deriv)
-        path = path[path.any(axis=1)]
-        path /= np.linalg.norm(path, axis=1, keepdims=True)
-        cosines = np.abs(np.einsum("ij,ij->i", path[1:], path[:-1]))
-        return np.arccos(np.minimum(cosines, 1)).sum(keepdims=True), np.ones(1)
+        grid, lengths = self.grid(self.resolution), np.zeros(len(self.level))
+        shares = running_total(np.full(len(grid), self.resolution))
+        last_curve, last_row = np.empty(0, np.intp), np.empty((0, self.width + 1))
+        for curves, path in self._times(self.error_factor, grid.ravel(), shares, deriv):
+            moves = path.any(axis=1)
+            path = path[moves] / np.linalg.norm(path[moves], axis=1, keepdims=True)
+            curves, path = np.r_[last_curve, curves[moves]], np.vstack([last_row, path])
+            cosines = np.minimum(np.abs(np.einsum("ij,ij->i", path[1:], path[:-1])), 1)
+            angles = np.where(curves[1:] == curves[:-1], np.arccos(cosines), 0)
+            lengths += np.bincount(curves[1:], angles, len(lengths))
+            last_curve, last_row = curves[-1:], path[-1:]
+        return lengths, np.ones(len(lengths))
 
-    def outline(self, curve: int, n_points: int) -> Floats:
-        """An even grid."""
-        return np.linspace(*self.ends, n_points)
+    @property
+    def resolution(self) -> int:
+        """How many points along a curve show all its turns."""
+        return 500 + 10 * self.width

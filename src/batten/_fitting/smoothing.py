@@ -13,7 +13,7 @@ from .._selection.folds import NO_FOLDS, split_rows
 from .._selection.penalty import PenaltyRule
 from .._spline.pieces import PieceTable, Tails
 from .._typing import Floats, Indices
-from .solution import PiecewiseSolution
+from .piecewise import PiecewiseSolution
 
 
 class SmoothingSolution(PiecewiseSolution):
@@ -22,10 +22,12 @@ class SmoothingSolution(PiecewiseSolution):
     def __init__(
         self, data: Dataset, rule: PenaltyRule, cv: Any, tails: Tails, n_threads: int
     ) -> None:
-        self.rows, knot_offsets, spare = data.curves.sorted(n_threads)
-        folds = NO_FOLDS
-        if rule.uses_folds:
-            folds = split_rows(cv, data).of_rows(np.argsort(data.curves.x, kind="stable"))
+        folds = split_rows(cv, data) if rule.uses_folds else NO_FOLDS
+        self.rows, knot_offsets, spare = data.curves, data.curves.distinct_offsets, data.spare
+        if knot_offsets is None or spare is None:
+            self.rows, knot_offsets, spare = data.curves.sorted(n_threads)
+            if rule.uses_folds:
+                folds = folds.of_rows(np.argsort(data.curves.x, kind="stable"))
         knots = _pool(self.rows, knot_offsets)
         n_curves = len(knot_offsets) - 1
         self.lam, self.selection = rule.decide(

@@ -3,41 +3,70 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._input.curves import Curves, Dataset
 from .._kernels import kernels
 from .._selection.result import Selection
-from .._spline.pieces import PieceTable
-from .._typing import Floats, Indices
+from .._typing import Flags, Floats, Indices
 
+# For each Status in turn: what `status_` calls it, and the error for a lone curve.
 FAILURES = {
-    kernels.Status.TOO_FEW_X: "At least 2 distinct x are needed",
+    kernels.Status.TOO_FEW_X: ("fewer than 2 distinct x", "At least 2 distinct x are needed"),
     kernels.Status.DF_TOO_LARGE: (
-        "df is too large: it cannot exceed the number of distinct x, or of basis functions"
+        "df too large",
+        "df is too large: it cannot exceed the number of distinct x, or of basis functions",
     ),
     kernels.Status.OUT_OF_RANGE: (
+        "data out of range",
         "The data is out of range: the span of x must lie within 1e±50, the largest |y| and the "
         "largest weight within 1e±100, and y / span^degree within 1e±280; "
-        "gaps below 1e-23 of the span cannot be interpolated"
+        "gaps below 1e-23 of the span cannot be interpolated",
     ),
-    kernels.Status.UNDETERMINED: "There are too few distinct x to determine every coefficient",
-    kernels.Status.KNOT_OUTSIDE: "Every knot must lie strictly inside the range of x",
+    kernels.Status.UNDETERMINED: (
+        "too few x for the basis",
+        "There are too few distinct x to determine every coefficient",
+    ),
+    kernels.Status.KNOT_OUTSIDE: (
+        "a knot outside the data",
+        "Every knot must lie strictly inside the range of x",
+    ),
+    kernels.Status.UNDEFINED: ("basis not finite", "A basis function is not finite at some x"),
+    kernels.Status.NO_SETTING: ("no setting given", "This curve's value in PerCurve is NaN"),
 }
+
+
+class Places(NamedTuple):
+    """Local extrema, curve by curve and in order of x."""
+
+    curve: Indices
+    x: Floats
+    is_maximum: Flags
+
+
+def running_total(counts: Any) -> Indices:
+    """Offsets, from counts."""
+    offsets = np.zeros(len(counts) + 1, np.intp)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
 
 
 class Solution(ABC):
     """Fitted curves. Results come curve by curve, at all of x or at each curve's share of it.
 
     `statistics` has a row for each curve and starts with the columns of ``kernels.Statistic``.
-    `rows` is the data to plot, and `selection` is None if nothing was searched for.
+    `rows` is the data to plot, and `selection` is None if nothing was searched for. `notes` are
+    warnings for the user.
     """
 
     statistics: Floats
     row_offsets: Indices
     rows: Curves
-    selection: Selection | None
+    selection: Selection | None = None
+    notes: tuple[str, ...] = ()
 
     @abstractmethod
     def evaluate(self, x: Floats, shares: Indices | None, deriv: int, n_threads: int) -> Floats:
@@ -51,9 +80,98 @@ class Solution(ABC):
     def tube(self, deriv: int, n_threads: int) -> tuple[Floats, Floats]:
         """The length of each curve's standardised error path, and the number of its parts."""
 
+    @property
     @abstractmethod
-    def outline(self, curve: int, n_points: int) -> Floats:
-        """Values of x, across the data, at which to draw a curve."""
+    def ends(self) -> Floats:
+        """Each curve's first and last x, or NaN if it was not fitted."""
+
+    @property
+    def resolution(self) -> int:
+        """How many points along a curve show all its turns."""
+        return 500
+
+    def grid(self, n_points: int) -> Floats:
+        """A row of even steps across each curve's data."""
+        low, high = self.ends.T[:, :, None]
+        return np.asarray(np.minimum(low + (high - low) * np.linspace(0, 1, n_points), high))
+
+    def outline(self, n_points: int) -> Floats:
+        """Values of x, across the data, at which to draw a lone curve."""
+        return np.asarray(self.grid(n_points)[0])
+
+    def collect(self, read: Callable[[Any], Any]) -> Any:
+        """What `read` finds in a solution of this kind, with a row for each curve."""
+        return read(self)
+
+    def evaluate_each(self, curves: Indices, x: Floats, deriv: int, n_threads: int) -> Floats:
+        """Curve ``curves[i]`` at ``x[i]``, where `curves` ascends."""
+        shares = np.searchsorted(curves, np.arange(len(self.statistics) + 1))
+        return self.evaluate(np.ascontiguousarray(x), shares, deriv, n_threads)
+
+    def integrate(self, low: Floats, high: Floats, n_threads: int) -> Floats:
+        """Each curve in turn, between each pair of limits, by adaptive quadrature."""
+        from scipy.integrate import quad_vec
+
+        def values(share: float) -> Any:
+            return self.evaluate(low + share * (high - low), None, 0, n_threads)
+
+        defined = values(0) + values(1)
+        # Each integral counts alike in the error, whatever its curve's units.
+        sizes = np.nan_to_num(np.abs([values(share) for share in np.linspace(0, 1, 9)]).max(axis=0))
+        sizes[sizes == 0] = 1
+
+        def scaled(share: float) -> Any:
+            return np.nan_to_num(values(share) / sizes)
+
+        means = quad_vec(scaled, 0, 1, epsabs=1e-10, epsrel=1e-10, norm="max")[0]
+        widths = np.tile(high - low, len(self.statistics))
+        return np.where(np.isnan(defined), np.nan, means * sizes * widths)
+
+    def turns(self, deriv: int, n_threads: int) -> Places:
+        """The local extrema of a derivative, bracketed on a grid and then refined."""
+        from scipy.optimize.elementwise import find_minimum
+
+        grid = self.grid(self.resolution)
+        curves = np.repeat(np.arange(len(grid)), grid.shape[1])
+        values = self.evaluate_each(curves, grid.ravel(), deriv, n_threads).reshape(grid.shape)
+        rises = np.diff(values)
+        # Steps that are only rounding have no direction.
+        curve, step = np.nonzero(np.abs(rises) > 1e-13 * np.abs(values).max(axis=1, keepdims=True))
+        up = rises[curve, step] > 0
+        turn = np.flatnonzero((curve[1:] == curve[:-1]) & (up[1:] != up[:-1]))
+        curve, before, after, is_maximum = curve[turn], step[turn], step[turn + 1] + 1, up[turn]
+        if len(turn) == 0:
+            return Places(curve, np.empty(0), is_maximum)
+
+        def depth(steps: Any, curve: Any, sign: Any) -> Any:
+            x = grid[curve, 0] + steps * (grid[curve, 1] - grid[curve, 0])
+            return sign * self.evaluate_each(
+                curve, np.minimum(x, grid[curve, -1]), deriv, n_threads
+            )
+
+        bracket: Any = before + 0.0, before + 1.0, after + 0.0
+        tolerances: Any = {"xatol": 1e-7, "xrtol": 0.0}
+        found = find_minimum(
+            depth, bracket, args=(curve, 1 - 2 * is_maximum), tolerances=tolerances
+        )
+        steps = np.where(np.isnan(found.x), bracket[1], found.x)
+        return Places(curve, grid[curve, 0] + steps * (grid[curve, 1] - grid[curve, 0]), is_maximum)
+
+    def _edges(self, deriv: int) -> tuple[Indices, Floats]:
+        """Curves and places at which a derivative can peak without turning."""
+        return np.repeat(np.arange(len(self.statistics)), 2), self.ends.ravel()
+
+    def peaks(self, deriv: int, sign: int, n_threads: int) -> Floats:
+        """A row of where `sign` times a derivative is first greatest, and a row of its values."""
+        turns, (curves, x) = self.turns(deriv, n_threads), self._edges(deriv)
+        curves, x = np.r_[curves, turns.curve], np.r_[x, turns.x]
+        order = np.lexsort([x, curves])
+        curves, x = curves[order], x[order]
+        y = self.evaluate_each(curves, x, deriv, n_threads)
+        firsts = np.searchsorted(curves, np.arange(len(self.statistics)))
+        reached = np.flatnonzero(~(sign * y < np.fmax.reduceat(sign * y, firsts)[curves]))
+        best = reached[np.searchsorted(reached, firsts)]
+        return np.array([x[best], y[best]])
 
     def has_rows_of(self, other: Solution) -> bool:
         """Whether both are fits of one curve to the same rows, as far as they remember."""
@@ -68,7 +186,12 @@ class Solution(ABC):
 
     def explain_failure(self, data: Dataset) -> str:
         """Why a lone curve could not be fitted."""
-        return FAILURES[kernels.Status(int(self.statistics[0, kernels.Statistic.STATUS]))]
+        return FAILURES[kernels.Status(int(self.statistics[0, kernels.Statistic.STATUS]))][1]
+
+    @property
+    def fitted(self) -> Flags:
+        """Whether each curve was fitted."""
+        return np.asarray(self.statistics[:, kernels.Statistic.STATUS] == kernels.Status.FITTED)
 
     @property
     def n_rows(self) -> Indices:
@@ -101,45 +224,3 @@ class Solution(ABC):
     def rmse(self) -> Floats:
         """The root of each curve's weighted mean squared residual."""
         return self.root_rss / np.sqrt(self.statistics[:, kernels.Statistic.WEIGHT])
-
-
-class PiecewiseSolution(Solution):
-    """Curves that are piecewise polynomials, as their errors then are too."""
-
-    pieces: PieceTable
-
-    @abstractmethod
-    def error_polynomials(self, rows: Indices, n_threads: int) -> tuple[Floats, Indices]:
-        """Polynomials whose squares sum to se², for at least the given rows of `pieces`.
-
-        Those of row i are at ``polynomials[slot[i]]``. If all rows are asked for, slot[i] is i.
-        """
-
-    @abstractmethod
-    def count_jumps(self, deriv: int) -> Indices:
-        """At how many breaks each curve's derivative is discontinuous."""
-
-    def evaluate(self, x: Floats, shares: Indices | None, deriv: int, n_threads: int) -> Floats:
-        """The curves, or a derivative."""
-        return self.pieces.evaluate(x, shares, deriv, n_threads)
-
-    def unit_errors(self, x: Floats, shares: Indices | None, deriv: int, n_threads: int) -> Floats:
-        """The standard errors of `evaluate`, for σ = 1."""
-        row, dx, terms = self.pieces.kernel.locate(self.pieces.wrap(x), shares, n_threads)
-        errors, slot = self.error_polynomials(row, n_threads)
-        return kernels.error_sizes(errors, slot, row, dx, terms, deriv, n_threads)
-
-    def tube(self, deriv: int, n_threads: int) -> tuple[Floats, Floats]:
-        """The length of each curve's standardised error path, and the number of its parts."""
-        errors, _ = self.error_polynomials(np.arange(len(self.pieces.table)), n_threads)
-        lengths = kernels.path_lengths(self.pieces.kernel, errors, deriv)
-        return lengths, np.asarray(self.count_jumps(deriv) + 1, float)
-
-    def outline(self, curve: int, n_points: int) -> Floats:
-        """An even grid, and both sides of enough breaks to show steps and crowded stretches."""
-        first = self.pieces.first_break[curve]
-        count = self.pieces.offsets[curve + 1] - self.pieces.offsets[curve]
-        breaks = self.pieces.breaks[first : first + count]
-        some = breaks[1 : -1 : 1 + count // n_points]
-        grid = np.linspace(breaks[0], breaks[-1], n_points)
-        return np.unique(np.concatenate([grid, some, np.nextafter(some, -np.inf)]))

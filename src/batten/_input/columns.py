@@ -50,11 +50,17 @@ def read_points(values: Data, name: str, clock: Clock | None) -> Floats:
     )
 
 
-def as_vector(array: Floats, name: str) -> Floats:
+def as_vector(array: NDArray[Any], name: str) -> NDArray[Any]:
     """Accept the shapes (n,) and (n, 1)."""
     if array.ndim == 1 or (array.ndim == 2 and array.shape[1] == 1):
         return array.ravel()
     raise ValueError(f"{name} must have shape (n,) or (n, 1), but it has shape {array.shape}")
+
+
+def check_length(x: NDArray[Any], column: NDArray[Any], name: str) -> None:
+    """Refuse a column that does not have a row for each x."""
+    if len(column) != len(x):
+        raise ValueError(f"x has {len(x)} rows, but {name} has {len(column)}: lengths must match")
 
 
 def column_name(values: Data, default: str) -> str:

@@ -9,7 +9,14 @@ import numpy as np
 
 from .._kernels import kernels
 from .._typing import Data, Flags, Floats, Indices
-from .columns import as_vector, column_name, read_numbers, read_predictor, refuse_first
+from .columns import (
+    as_vector,
+    check_length,
+    column_name,
+    read_numbers,
+    read_predictor,
+    refuse_first,
+)
 from .times import Clock
 
 MOST_PLOTTED_ROWS = 20_000
@@ -27,15 +34,38 @@ class Curves:
     w: Floats | None
     offsets: Indices
     ranges: tuple[float, ...] | None = None  # of a lone curve's x, y and w, if they are known
+    # The curves of a batch are sorted, and the fit's own. These are None for any others.
+    distinct_offsets: Indices | None = None  # a running count of their distinct x
+    repeats: Flags | None = None  # whether each has the x and w of the one before
+
+    def some(self, first: int, stop: int) -> Curves:
+        """Consecutive curves of a batch."""
+        assert self.distinct_offsets is not None
+        assert self.repeats is not None
+        offsets, distinct = (
+            o[first : stop + 1] - o[first] for o in (self.offsets, self.distinct_offsets)
+        )
+        rows = slice(self.offsets[first], self.offsets[stop])
+        w = None if self.w is None else self.w[rows]
+        repeats = np.r_[False, self.repeats[first + 1 : stop]]
+        return Curves(self.x[rows], self.y[rows], w, offsets, None, distinct, repeats)
+
+    def lone(self, curve: int) -> Curves:
+        """One curve of a batch, as if it had been given alone."""
+        rows = self.some(curve, curve + 1)
+        return Curves(
+            rows.x, rows.y, rows.w, rows.offsets, kernels.clean_ranges(rows.x, rows.y, rows.w, 1)
+        )
 
     def ordered_x(self) -> Floats:
-        """Each curve's x in order. The rows of a batch are sorted already."""
-        ordered = len(self.offsets) > 2 or kernels.ascends(self.x)
-        return self.x if ordered else np.sort(self.x)
+        """Each curve's x in order."""
+        if self.distinct_offsets is not None or kernels.ascends(self.x):
+            return self.x
+        return np.sort(self.x) if len(self.offsets) == 2 else self.sorted(1)[0].x
 
     def sample(self) -> Curves:
         """Rows to keep for plots: a copy of a bounded share of one curve, or all of a batch."""
-        if len(self.offsets) > 2:
+        if self.repeats is not None:
             return self
         step = 1 + (len(self.x) - 1) // MOST_PLOTTED_ROWS
         x, y = (self.x, self.y) if step == 1 else (self.x[::step], self.y[::step])
@@ -69,17 +99,25 @@ class Source:
 
 @dataclass(slots=True)
 class Dataset:
-    """Clean rows, their source, and which of the given rows they are (None for all)."""
+    """Clean rows, their source, and which of the given rows they are (None for all).
+
+    `spare` is memory that a batch has set aside for the result.
+    """
 
     curves: Curves
     source: Source
     kept: Flags | None
+    spare: Floats | None = None
 
 
-def read_dataset(x: Data, y: Data, sample_weight: Data, n_threads: int = 0) -> Dataset:
-    """Check the arguments of ``fit``."""
+def read_dataset(
+    x: Data, y: Data, sample_weight: Data, n_threads: int = 0, ys: Data = None
+) -> Dataset:
+    """Check the arguments of ``fit``. `ys` is y, if that has been read already."""
     xs, clock = read_predictor(x, "x")
-    curves, n_missing, kept = clean_rows(as_vector(xs, "x"), y, sample_weight, n_threads)
+    curves, n_missing, kept = clean_rows(
+        as_vector(xs, "x"), y if ys is None else ys, sample_weight, n_threads
+    )
     if len(curves.x) == 0:
         reason = " that are not missing or of zero weight" if xs.size else ""
         raise ValueError(f"There are no rows{reason}; at least 2 distinct x are needed")
@@ -96,20 +134,25 @@ def clean_rows(
     if ranges := kernels.clean_ranges(x, ys, w, n_threads):
         return Curves(x, ys, w, _one_curve(len(x)), ranges), 0, None
 
-    missing = np.zeros(len(x), np.bool_)
-    for name, column in ("x", x), ("y", ys), ("sample_weight", w):
-        if column is not None:
-            refuse_first(np.isinf(column), column, name, "must be finite")
-            missing |= np.isnan(column)
+    refuse_bad_rows(x, ys, w)
+    missing = np.isnan(x) | np.isnan(ys) | (w is not None and np.isnan(w))
     kept = ~missing
     if w is not None:
-        refuse_first(w < 0, w, "sample_weight", "must not be negative")
         kept &= w != 0
         missing &= w != 0
         w = w[kept]
     x, ys = x[kept], ys[kept]
     ranges = kernels.clean_ranges(x, ys, w, n_threads)
     return Curves(x, ys, w, _one_curve(len(x)), ranges), int(missing.sum()), kept
+
+
+def refuse_bad_rows(x: Floats, y: Floats, w: Floats | None) -> None:
+    """Name the first infinite value or negative weight."""
+    for name, column in ("x", x), ("y", y), ("sample_weight", w):
+        if column is not None:
+            refuse_first(np.isinf(column), column, name, "must be finite")
+    if w is not None:
+        refuse_first(w < 0, w, "sample_weight", "must not be negative")
 
 
 @lru_cache(maxsize=64)
@@ -120,6 +163,5 @@ def _one_curve(n_rows: int) -> Indices:
 
 def _beside(x: Floats, values: Data, name: str) -> Floats:
     column = as_vector(read_numbers(values, name), name)
-    if len(column) != len(x):
-        raise ValueError(f"x has {len(x)} rows, but {name} has {len(column)}: lengths must match")
+    check_length(x, column, name)
     return column

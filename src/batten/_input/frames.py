@@ -15,21 +15,59 @@ def from_frame_library(values: Data) -> tuple[NDArray[Any], bool]:
     """The values, and whether they are instants that had a time zone and are now in UTC."""
     if isinstance(getattr(values, "dtype", None), np.dtype):
         return np.asarray(values), False
-    if type(values).__module__ == "pyarrow.lib" and hasattr(values, "buffers"):
-        import pyarrow
-
-        values = pyarrow.chunked_array([values])
-    wrapped = nw.from_native(values, eager_only=True, allow_series=True, pass_through=True)
+    wrapped = _wrap(values)
     if isinstance(wrapped, nw.Series):
         return _from_series(wrapped)
     if not isinstance(wrapped, nw.DataFrame) or not wrapped.columns:
         return np.asarray(values), False
+    if hasattr(values, "dtypes") and all(map(_is_float, set(values.dtypes))):
+        return np.asarray(values), False  # in one step, as a frame of curves is very wide
     columns, aware = zip(*map(_from_series, wrapped.iter_columns()), strict=True)
     if len({column.dtype for column in columns}) > 1:
         columns = tuple(
             column if column.dtype.kind in "biuf" else column.astype(object) for column in columns
         )
     return np.array(columns).T, all(aware)
+
+
+def labels_from_frame_library(values: Data) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    """The labels and None; or the distinct labels and each row's place among them, or -1."""
+    series = _wrap(values)
+    if isinstance(series, nw.DataFrame) and len(series.columns) == 1:
+        series = series[:, 0]
+        values = series.to_native()
+    if isinstance(getattr(values, "dtype", None), np.dtype):
+        return np.asarray(values), None
+    if hasattr(values, "factorize"):  # pandas, whose own types narwhals does not all take
+        codes, levels = values.factorize()
+        return np.asarray(levels), np.asarray(codes)
+    if not isinstance(series, nw.Series):
+        return np.asarray(values), None
+    if series.dtype in (nw.Categorical, nw.Enum):
+        series = series.cast(nw.String)
+    if series.dtype != nw.String and not series.null_count():
+        return _from_series(series)[0], None
+    levels = series.drop_nulls().unique()
+    if len(levels) == 0:
+        return np.empty(0), np.full(len(series), -1)
+    codes = series.replace_strict(
+        levels.to_list(), range(len(levels)), default=-1, return_dtype=nw.Int32
+    )
+    return _from_series(levels)[0], codes.fill_null(-1).to_numpy()
+
+
+def _wrap(values: Data) -> Any:
+    if type(values).__module__ == "pyarrow.lib" and hasattr(values, "buffers"):
+        import pyarrow
+
+        values = pyarrow.chunked_array([values])
+    return nw.from_native(values, eager_only=True, allow_series=True, pass_through=True)
+
+
+def _is_float(dtype: Any) -> bool:
+    return (isinstance(dtype, np.dtype) and dtype.kind in "biuf") or (
+        hasattr(dtype, "is_float") and dtype.is_float()
+    )
 
 
 def _from_series(series: nw.Series[Any]) -> tuple[NDArray[Any], bool]:

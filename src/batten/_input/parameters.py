@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from .._kernels.threads import MAX_THREADS
 from .._typing import Floats, Indices
 from .columns import as_float
+from .per_curve import OwnValues, PerCurve
 
 MAX_CANDIDATES = 10_000
 
@@ -50,8 +51,20 @@ def check_threads(n_threads: Any) -> int:
     return 0 if n_threads is None else min(check_integer(n_threads, "n_threads", 1), MAX_THREADS)
 
 
-def check_candidates(value: Any, name: str, least: float, most: float = math.inf) -> float | Floats:
-    """One number, or a sequence of them, which comes back sorted and without repeats."""
+def check_candidates(
+    value: Any, name: str, least: float, most: float = math.inf
+) -> float | Floats | OwnValues:
+    """One number, one for each curve, or a sequence, which comes back sorted and distinct."""
+    if type(value) is float:
+        return check_number(value, name, least, most)
+    if isinstance(value, OwnValues):
+        for extreme in value.values.min(), value.values.max():
+            check_number(extreme, name, least, most)
+        return value
+    if isinstance(value, PerCurve):
+        raise ValueError(f"{name} is a PerCurve, which needs many curves, but there is only one")
+    if isinstance(value, Mapping):
+        raise TypeError(f"To give {name} for each curve, wrap the mapping in PerCurve")
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
     if isinstance(value, str) or not hasattr(value, "__len__"):
@@ -72,11 +85,14 @@ def check_exclusive(**settings: object) -> None:
 
 def check_sizes(
     value: Any, name: str, least: int, most: int, shift: int = 0
-) -> int | Indices | None:
-    """A whole number, candidates for it, or None; less `shift`."""
+) -> int | Indices | OwnValues | None:
+    """A whole number, one for each curve, candidates for it, or None; less `shift`."""
     if value is None:
         return None
     found = value if type(value) is int else check_candidates(value, name, least, most)
+    if isinstance(found, OwnValues):
+        check_integer(found.values[(found.values % 1).argmax()], name, least, most)
+        return OwnValues(found.values.astype(np.intp) - shift)
     if not isinstance(found, np.ndarray):
         return check_integer(found, name, least, most) - shift
     return np.array([check_integer(size, name, least, most) - shift for size in found], np.intp)

@@ -22,6 +22,8 @@ class Status(IntEnum):
     OUT_OF_RANGE = 3
     UNDETERMINED = 4
     KNOT_OUTSIDE = 5
+    UNDEFINED = 6
+    NO_SETTING = 7
 
 class Statistic(IntEnum):
     STATUS = 0
@@ -51,7 +53,9 @@ def avx2_usable() -> bool: ...
 def clean_ranges(
     x: Floats, y: Floats, w: Floats | None, n_threads: int
 ) -> tuple[float, ...] | None: ...
-def range_status(ranges: tuple[float, ...] | None) -> Status: ...
+def survey_curves(
+    x: Floats, y: Floats, w: Floats | None, offsets: Indices
+) -> tuple[Indices, Floats]: ...
 def ascends(x: Floats) -> bool: ...
 def rises_strictly(x: Floats) -> bool: ...
 def sort_curves(
@@ -66,6 +70,26 @@ def sort_curves(
     scratch: Floats,
     n_threads: int,
 ) -> None: ...
+def gather_curves(
+    x: Floats,
+    y: Floats,
+    w: Floats | None,
+    order: Indices | None,
+    firsts: Indices,
+    counts: Indices,
+    rows: Floats,
+    n_threads: int,
+) -> tuple[Indices, Indices, Indices, Flags] | None: ...
+
+class LabelTable:
+    codes: Labels
+    def __init__(self, labels: NDArray[np.int8]) -> None: ...
+    @property
+    def labels(self) -> NDArray[np.int8]: ...
+
+def number_objects(labels: list[object]) -> tuple[Labels, list[object]]: ...
+def renumber(codes: Labels, numbers: Labels) -> None: ...
+def group_rows(codes: Labels, n_groups: int) -> tuple[Indices | None, Indices]: ...
 
 class CellCounts:
     counts: Indices

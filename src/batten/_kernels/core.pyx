@@ -8,7 +8,7 @@ from libc.math cimport (  # no-cython-lint
     INFINITY, NAN, acos, exp, fabs, isfinite, isinf, isnan, log, nextafter, sqrt, tgamma
 )
 from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t  # no-cython-lint
-from libc.string cimport memcpy, memset  # no-cython-lint
+from libc.string cimport memcmp, memcpy, memset  # no-cython-lint
 
 import numpy as np  # no-cython-lint
 
@@ -20,6 +20,8 @@ include "workspace.pxi"
 include "rows.pxi"
 include "sort.pxi"
 include "selection.pxi"
+include "labels.pxi"
+include "gather.pxi"
 
 include "pieces.pxi"
 include "roots.pxi"

@@ -235,7 +235,8 @@ cdef class Pieces:
     """Piecewise polynomials of one degree, one for each curve.
 
     Curve j owns rows offsets[j]:offsets[j + 1] of `table`, and as many `breaks` from
-    first_break[j] on, so that curves can share breaks. A curve without rows is NaN.
+    first_break[j] on, so that curves can share breaks. A curve without rows, or whose first
+    is NaN, is NaN.
     """
 
     cdef const double[::1] breaks, table
@@ -253,6 +254,8 @@ cdef class Pieces:
     cdef void describe(self, Py_ssize_t index, CurveQuery* curve) noexcept nogil:
         cdef Py_ssize_t n = self.offsets[index + 1] - self.offsets[index]
         curve.first_row = self.offsets[index]
+        if n and isnan(self.table[curve.first_row * self.terms]):
+            n = 0
         curve.table = span(self.table, curve.first_row * self.terms, n * self.terms)
         curve.lookup = Lookup(span(self.breaks, self.first_break[index], n), n, NULL, 0, 0, 0)
 
@@ -295,7 +298,7 @@ cdef class Pieces:
 
     def integrate(self, Py_ssize_t n_rows):
         """The table of the antiderivatives that are zero at each curve's first break."""
-        found = np.empty((n_rows, self.terms + 1))
+        found = np.full((n_rows, self.terms + 1), NAN)
         cdef double[:, ::1] table = found
         cdef double inverse[MAX_TERMS]
         cdef double total, area, width

@@ -7,6 +7,8 @@ cpdef enum Status:
     OUT_OF_RANGE
     UNDETERMINED
     KNOT_OUTSIDE
+    UNDEFINED
+    NO_SETTING
 
 # The columns of a table of results, which has a row for each curve.
 cpdef enum Statistic:
@@ -110,8 +112,19 @@ def clean_ranges(
     return found[0].low, found[0].high, found[1].low, found[1].high, found[2].low, found[2].high
 
 
-def range_status(tuple ranges not None):
-    """The Status that a curve's `clean_ranges` allow."""
-    cdef double ends[6]
-    ends = ranges
-    return check_ranges(Range(ends[0], ends[1]), Range(ends[2], ends[3]), Range(ends[4], ends[5]))
+def survey_curves(
+    const double[::1] x not None, const double[::1] y not None, const double[::1] w,
+    const Py_ssize_t[::1] offsets not None,
+):
+    """The Status that each curve's ranges allow, and its least and greatest x."""
+    cdef Py_ssize_t curve, n_curves = offsets.shape[0] - 1
+    found = empty_array(n_curves, INDEX), empty_array((n_curves, 2))
+    cdef Py_ssize_t[::1] status = found[0]
+    cdef double[:, ::1] ends = found[1]
+    cdef Survey survey
+    with nogil:
+        for curve in range(n_curves):
+            survey_rows(&survey, x, y, w, offsets[curve], offsets[curve + 1] - offsets[curve], 1)
+            status[curve] = check_ranges(survey.found[0], survey.found[1], survey.found[2])
+            ends[curve, 0], ends[curve, 1] = survey.found[0].low, survey.found[0].high
+    return found

@@ -106,6 +106,23 @@ def rises_strictly(const double[::1] x not None):
     return n == 0 or (count_distinct(span(x, 0, n), n) == n and isfinite(x[n - 1] - x[0]))
 
 
+cdef Py_ssize_t sort_rows(
+    const double* x, const double* y, const double* w, Py_ssize_t n,
+    double* sorted_x, double* sorted_y, double* sorted_w, double* scratch, int n_threads,
+) except -1 nogil:
+    """Return the number of distinct x. Only x may be sorted in place, and w may be NULL."""
+    cdef Entry* entries = <Entry*>scratch
+    cdef Py_ssize_t i
+    for i in range(n):
+        entries[i] = Entry(x[i] + 0.0, i)  # -0.0 becomes 0.0
+    sort_entries(entries, entries + n, n, 0, n_threads)
+    for i in range(n):
+        sorted_x[i], sorted_y[i] = entries[i].key, y[entries[i].row]
+        if w != NULL:
+            sorted_w[i] = w[entries[i].row]
+    return count_distinct(sorted_x, n)
+
+
 def sort_curves(
     const double[::1] x not None, const double[::1] y not None, const double[::1] w,
     const Py_ssize_t[::1] offsets not None,
@@ -116,9 +133,8 @@ def sort_curves(
 
     `scratch` needs four doubles for each row of the longest curve.
     """
-    cdef Py_ssize_t curve, i, first, n, distinct, n_curves = offsets.shape[0] - 1
+    cdef Py_ssize_t curve, first, n, distinct, n_curves = offsets.shape[0] - 1
     cdef bint weighted = w is not None
-    cdef Entry* entries
     with nogil:
         for curve in range(n_curves):
             first, n = offsets[curve], offsets[curve + 1] - offsets[curve]
@@ -129,13 +145,10 @@ def sort_curves(
                 if weighted:
                     memcpy(writable_span(sorted_w, first, n), span(w, first, n), 8 * n)
             else:
-                entries = <Entry*>writable_span(scratch, 0, 4 * n)
-                for i in range(n):
-                    entries[i] = Entry(x[first + i] + 0.0, first + i)  # -0.0 becomes 0.0
-                sort_entries(entries, entries + n, n, 0, n_threads)
-                for i in range(n):
-                    sorted_x[first + i], sorted_y[first + i] = entries[i].key, y[entries[i].row]
-                    if weighted:
-                        sorted_w[first + i] = w[entries[i].row]
-                distinct = count_distinct(span(sorted_x, first, n), n)
+                distinct = sort_rows(
+                    span(x, first, n), span(y, first, n), span(w, first, n * weighted), n,
+                    writable_span(sorted_x, first, n), writable_span(sorted_y, first, n),
+                    writable_span(sorted_w, first, n * weighted), writable_span(scratch, 0, 4 * n),
+                    n_threads,
+                )
             distinct_offsets[curve + 1] = distinct_offsets[curve] + distinct

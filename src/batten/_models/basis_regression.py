@@ -11,13 +11,14 @@ from .._bases.basis import Basis
 from .._bases.family import PERIODIC
 from .._bases.splines import SplineBasis
 from .._fitting.banded import BandedSolution, fit_least_squares
-from .._fitting.dense import DenseSolution
+from .._fitting.dense import DenseSolution, fit_dense
 from .._fitting.solution import FAILURES
 from .._input.curves import Dataset
 from .._kernels import kernels
 from .._report.summary import Summary
 from .._spline.pieces import Tails
 from .._typing import Floats
+from .curve_fit import plain_number
 from .curve_model import CurveModel
 
 
@@ -48,48 +49,56 @@ class BasisRegression(CurveModel[BandedSolution | DenseSolution]):
     ) -> None:
         self.basis, self.extrapolate, self.n_threads = basis, extrapolate, n_threads
 
-    def _solve(self, data: Dataset, n_threads: int) -> BandedSolution | DenseSolution:
+    def _solve(self, data: Dataset, n_threads: int) -> Any:
         if not isinstance(self.basis, Basis):
             raise TypeError(f"basis must be a basis, such as FunctionBasis, not {self.basis!r}")
-        tails, clock = Tails.of_model(self.extrapolate), data.source.clock
-        if status := kernels.range_status(data.curves.ranges):
-            raise ValueError(FAILURES[status])
-        basis = self.basis._fitted_copy(data.curves.x, clock)
-        if isinstance(basis, SplineBasis):
-            family = basis._family(clock)
+        tails, clock, rows = Tails.of_model(self.extrapolate), data.source.clock, data.curves
+        lone = rows.repeats is None
+        if lone and (status := kernels.survey_curves(rows.x, rows.y, rows.w, rows.offsets)[0][0]):
+            raise ValueError(FAILURES[status][1])
+        if isinstance(self.basis, SplineBasis):
+            family = self.basis._family(clock)
             as_basis_does = tails.rule == "extend"
             # The banded fit needs ends that hold all the data.
             if as_basis_does if family.ends is PERIODIC else np.isnan(family.bounds[0]):
+                basis = self.basis._fitted_copy(rows.x, clock) if lone else self.basis
                 tails = Tails.named(basis._extrapolate) if as_basis_does else tails
                 solution = fit_least_squares(data, family, "auto", None, False, tails, n_threads)
                 solution.basis = basis
                 return solution
-        return DenseSolution(data, basis, tails)
+        return fit_dense(data, self.basis, tails)
 
     def _describe(self) -> dict[str, str]:
         return {"Basis": repr(self.basis_)}
 
+    def _smoothness(self) -> dict[str, Any]:
+        return {}
+
     def _coefficients(self) -> Floats:
-        solution = self._solution
-        if isinstance(solution, DenseSolution):
-            return solution.coefficients
-        full = solution.coefficients[0, : int(self.df_)]
-        return solution.basis._read_coefficients(full, solution.pieces)
+        def read(solution: BandedSolution | DenseSolution) -> Floats:
+            if isinstance(solution, DenseSolution):
+                return solution.coefficients
+            full = solution.coefficients[:, : int(np.fmax.reduce(solution.df, initial=1))]
+            return solution.basis._read_coefficients(full, solution.pieces, solution.knots)
+
+        return np.asarray(self._learned(read))
 
     @property
     def basis_(self) -> Basis:
         """The fitted basis."""
-        return self._solution.basis
+        basis = self._lone("basis_").basis
+        assert basis is not None
+        return basis
 
     @property
     def intercept_(self) -> Any:
         """The constant term. It is 0 for a spline basis whose own columns sum to one."""
-        return float(self._coefficients()[0])
+        return plain_number(self._coefficients()[..., 0])
 
     @property
     def coef_(self) -> Floats:
         """The coefficient of each of the basis's columns."""
-        return self._coefficients()[1:]
+        return self._coefficients()[..., 1:]
 
     def summary(self) -> Summary:
         """Describe the fit, and list its coefficients.
@@ -98,6 +107,8 @@ class BasisRegression(CurveModel[BandedSolution | DenseSolution]):
         -------
         Summary
         """
+        if self._batch:
+            return super().summary()
         names = ["intercept", *self.basis_.columns_]
         rows = [
             (name, f"{value:.6g}") for name, value in zip(names, self._coefficients(), strict=True)

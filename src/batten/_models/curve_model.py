@@ -1,131 +1,69 @@
-"""The interface that all models of one predictor share."""
+"""The questions that any fit of one predictor answers."""
 
 from __future__ import annotations
 
-import dataclasses
 import warnings
-from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._errors import BattenWarning, NotFittedError
-from .._estimator import Estimator
-from .._fitting.solution import PiecewiseSolution, Solution
-from .._input.columns import as_vector, read_numbers, read_points, refuse_first
-from .._input.curves import Dataset, Source, clean_rows, read_dataset
+from .._errors import BattenWarning
+from .._fitting.piecewise import PiecewiseSolution
+from .._input.batches import read_weights
+from .._input.columns import as_vector, check_length, read_numbers, read_points, refuse_first
+from .._input.curves import refuse_bad_rows
+from .._input.labels import read_labels
 from .._input.parameters import check_choice, check_integer, check_number, check_threads
+from .._input.queries import Query
 from .._report import bands
 from .._report.bands import Band
-from .._report.summary import Summary
-from .._selection.result import Selection
+from .._report.scores import explained_shares
+from .._report.summary import Summary, describe_spread
+from .._report.table import Table
 from .._spline.spline import Spline
 from .._typing import Data, Floats
+from .curve_fit import CurveFit, S
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-S = TypeVar("S", bound=Solution)
 P = TypeVar("P", bound=PiecewiseSolution)
 
+USUAL_PANELS, MOST_PANELS = 12, 100
 
-class CurveModel(Estimator, ABC, Generic[S]):
+
+class Peak(NamedTuple):
+    """Where a curve or a derivative is greatest, or least.
+
+    Attributes
+    ----------
+    x, y : float, or ndarray of shape (m,)
+        The place, and the value there.
+    """
+
+    x: Any
+    y: Any
+
+
+class CurveModel(CurveFit[S]):
     """A model of y as a function of one x."""
 
     _title: ClassVar[str]
-    n_threads: int | None
-
-    @abstractmethod
-    def _solve(self, data: Dataset, n_threads: int) -> S:
-        """Check the settings and fit."""
 
     @abstractmethod
     def _describe(self) -> dict[str, str]:
-        """The lines of the summary that are particular to the model."""
+        """The lines of a lone curve's summary that are particular to the model."""
 
-    def fit(self, x: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Fit the model.
+    def _query(self, x: Data, by: Data = None) -> Query:
+        batch, clock = self._batch, self._results()[1].clock
+        if batch is None:
+            return Query.read(x, by, clock, None)
+        query = Query.read(x, by, clock, batch.groups)
+        batch.refuse_outside(query.given, query.codes)
+        return query
 
-        Parameters
-        ----------
-        x : array_like of shape (n,) or (n, 1)
-            Numbers, times or durations, in any order. Ties are allowed.
-        y : array_like of shape (n,)
-            The response. Rows with a missing x, y or weight are left out.
-        sample_weight : array_like of shape (n,), optional
-            Precision weights: row i has variance ``σ² / sample_weight[i]``. Zero is no row.
-
-        Returns
-        -------
-        self
-        """
-        n_threads = check_threads(self.n_threads)
-        data = read_dataset(x, y, sample_weight, n_threads)
-        solution = self._solve(data, n_threads)
-        if solution.statistics[0, 0]:
-            raise ValueError(solution.explain_failure(data))
-        if solution.selection and np.isinf(solution.selection.scores).all() and solution.n_rows > 5:
-            message = f"No {solution.selection.parameter} could be scored, so the smoothest is used"
-            warnings.warn(message, BattenWarning, stacklevel=2)
-        self._fitted = solution, data.source
-        return self
-
-    def _results(self) -> tuple[S, Source]:
-        try:
-            return self._fitted
-        except AttributeError:
-            name = type(self).__name__
-            raise NotFittedError(f"This {name} is not fitted yet: call fit first") from None
-
-    @property
-    def _solution(self) -> S:
-        return self._results()[0]
-
-    def _per_curve(self, values: Any) -> Any:
-        return values[0].item()
-
-    @property
-    def df_(self) -> Any:
-        """The effective degrees of freedom, the constant included."""
-        return self._per_curve(self._solution.df)
-
-    @property
-    def sigma_(self) -> Any:
-        """The residual standard deviation, on ``n_ - df_``. NaN if that is zero."""
-        return self._per_curve(self._solution.sigma)
-
-    @property
-    def rmse_(self) -> Any:
-        """The root of the weighted mean of the squared residuals."""
-        return self._per_curve(self._solution.rmse)
-
-    @property
-    def n_(self) -> Any:
-        """The number of rows fitted."""
-        return self._per_curve(self._solution.n_rows)
-
-    @property
-    def n_missing_(self) -> Any:
-        """The number of rows left out for a missing value."""
-        return self._results()[1].n_missing
-
-    @property
-    def selection_(self) -> Selection | None:
-        """What was tried in choosing the smoothing parameter, or None if it was given."""
-        found = self._solution.selection
-        if found is None:
-            return None
-        best, at_bound = self._per_curve(found.best), self._per_curve(found.at_bound)
-        return dataclasses.replace(found, best=best, at_bound=at_bound)
-
-    def _points(self, x: Data) -> tuple[Floats, tuple[int, ...]]:
-        """New x as a vector, and the shape that results take."""
-        points = read_points(x, "x", self._results()[1].clock)
-        if points.ndim == 0:
-            return points.ravel(), ()
-        return as_vector(points, "x"), points.shape[:1]
-
-    def predict(self, x: Data, deriv: int = 0) -> Floats:
+    def predict(self, x: Data, deriv: int = 0, *, by: Data = None) -> Floats:
         """Evaluate the fitted curve or a derivative.
 
         Parameters
@@ -134,15 +72,16 @@ class CurveModel(Estimator, ABC, Generic[S]):
             Of the same kind as in `fit`. A missing value gives NaN.
         deriv : int
             The order of the derivative. For times it is per second.
+        by : label or array_like of shape (n,), optional
+            For a batch, the curve of each row. Without it, every curve is taken at every x.
 
         Returns
         -------
-        ndarray of shape (n,)
+        ndarray of shape (n,), or (n, m) for every curve of a batch
         """
-        points, shape = self._points(x)
+        query = self._query(x, by)
         deriv, n_threads = check_integer(deriv, "deriv", 0), check_threads(self.n_threads)
-        values = self._solution.evaluate(points, None, deriv, n_threads)
-        return values if shape else values[0]
+        return query.arrange(self._solution.evaluate(query.x, query.shares, deriv, n_threads))  # type: ignore[no-any-return]
 
     def band(
         self,
@@ -151,6 +90,8 @@ class CurveModel(Estimator, ABC, Generic[S]):
         deriv: int = 0,
         kind: str = "confidence",
         sample_weight: Data = 1.0,
+        *,
+        by: Data = None,
     ) -> Band:
         """Evaluate the fitted curve or a derivative, with its uncertainty.
 
@@ -167,40 +108,42 @@ class CurveModel(Estimator, ABC, Generic[S]):
             once, over the range of the data.
         sample_weight : float or array_like of shape (n,)
             The weights of the new rows of a prediction band.
+        by : label or array_like of shape (n,), optional
+            For a batch, the curve of each row. Without it, every curve is taken at every x.
 
         Returns
         -------
         Band
         """
-        points, shape = self._points(x)
-        if np.isnan(self._solution.band_df).any():
-            message = "The fit all but passes through every row, so the band is unknown, and NaN"
-            warnings.warn(message, BattenWarning, stacklevel=2)
-        band = self._band(points, level, deriv, kind, sample_weight)
-        return band if shape else Band(*(part[0] for part in dataclasses.astuple(band)))
+        query, solution = self._query(x, by), self._solution
+        if unknown := np.count_nonzero(np.isnan(solution.band_df) & solution.fitted):
+            subject = f"For {unknown:,} of the curves the" if self._batch else "The"
+            message = "fit all but passes through every row, so the band is unknown, and NaN"
+            warnings.warn(f"{subject} {message}", BattenWarning, stacklevel=2)
+        return self._band(query, level, deriv, kind, sample_weight)
 
-    def _band(self, x: Floats, level: float, deriv: int, kind: str, weights: Data = 1.0) -> Band:
+    def _band(self, query: Query, level: float, deriv: int, kind: str, weights: Data = 1.0) -> Band:
         solution, n_threads = self._solution, check_threads(self.n_threads)
         deriv, kind = check_integer(deriv, "deriv", 0), check_choice(kind, "kind", bands.KINDS)
         if check_number(level, "level", 0, 1) in (0, 1):
             raise ValueError(f"level must lie strictly between 0 and 1, but it is {level}")
         if kind == "prediction" and deriv:
             raise ValueError("A new row has no derivative: kind='prediction' needs deriv=0")
-        mean = solution.evaluate(x, None, deriv, n_threads)
-        se = solution.unit_errors(x, None, deriv, n_threads)
+        mean = query.arrange(solution.evaluate(query.x, query.shares, deriv, n_threads))
+        se = query.arrange(solution.unit_errors(query.x, query.shares, deriv, n_threads))
         if kind == "prediction":
-            se = np.sqrt(se * se + 1 / _new_weights(weights, len(x)))
-        se *= solution.sigma
+            se = np.sqrt(se * se + 1 / _new_weights(weights, query))
+        se *= query.for_curves(solution.sigma)
         if kind == "simultaneous":
             tube = solution.tube(deriv, n_threads)
             multiplier = bands.simultaneous_multiplier(level, solution.band_df, *tube)
         else:
             multiplier = bands.pointwise_multiplier(level, solution.band_df)
         with np.errstate(invalid="ignore", over="ignore"):
-            reach = se * multiplier
+            reach = se * query.for_curves(multiplier)
         return Band(mean, se, mean - reach, mean + reach)
 
-    def leverage(self, x: Data, sample_weight: Data = 1.0) -> Floats:
+    def leverage(self, x: Data, sample_weight: Data = 1.0, *, by: Data = None) -> Floats:
         """Compute how much rows of the fit pull their own fitted values.
 
         Parameters
@@ -209,38 +152,124 @@ class CurveModel(Estimator, ABC, Generic[S]):
             The rows' x.
         sample_weight : float or array_like of shape (n,)
             The rows' weights.
+        by : array_like of shape (n,), optional
+            As in `predict`.
 
         Returns
         -------
         ndarray of shape (n,)
             The diagonal of the smoother matrix. Over all rows of the fit it sums to `df_`.
         """
-        points, _ = self._points(x)
-        self._solution.evaluate(points, None, 0, 0)  # refuses what `predict` refuses
-        errors = self._solution.unit_errors(points, None, 0, check_threads(self.n_threads))
-        return errors * errors * _new_weights(sample_weight, len(points), zero_allowed=True)
+        query, n_threads = self._query(x, by), check_threads(self.n_threads)
+        self._solution.evaluate(query.x, query.shares, 0, n_threads)  # refuses what `predict` does
+        errors = query.arrange(self._solution.unit_errors(query.x, query.shares, 0, n_threads))
+        return np.asarray(errors * errors * _new_weights(sample_weight, query, zero_allowed=True))
 
-    def score(self, x: Data, y: Data, sample_weight: Data = None) -> float:
+    def integrate(self, a: Data, b: Data) -> Any:
+        """Compute the area under the fitted curve.
+
+        Parameters
+        ----------
+        a, b : array_like
+            The limits, which broadcast against each other. Times count in seconds.
+
+        Returns
+        -------
+        float or ndarray
+            Shaped as the limits, and for a batch with a last axis along the curves.
+        """
+        solution, source = self._results()
+        low, high = np.broadcast_arrays(
+            *(read_points(v, n, source.clock) for v, n in ((a, "a"), (b, "b")))
+        )
+        for name, limit in ("a", low), ("b", high):
+            refuse_first(np.isinf(limit), limit, name, "must be finite")
+            if self._batch:
+                self._batch.refuse_outside(limit.ravel(), None)
+        areas = solution.integrate(low.ravel(), high.ravel(), check_threads(self.n_threads))
+        areas = areas.reshape(len(solution.statistics), *low.shape)
+        return np.moveaxis(areas, 0, -1) if self._batch else areas[0]
+
+    def extrema(self, deriv: int = 0) -> Table:
+        """Find the local minima and maxima within the data. The ends are not among them.
+
+        Parameters
+        ----------
+        deriv : int
+            The order of the derivative whose extrema are wanted.
+
+        Returns
+        -------
+        Table
+            A row for each: ``x``, ``y`` and ``is_maximum``, and for a batch its curve's ``label``.
+        """
+        deriv, n_threads = check_integer(deriv, "deriv", 0), check_threads(self.n_threads)
+        curve, x, is_maximum = self._solution.turns(deriv, n_threads)
+        labels = {"label": self._batch.groups[curve]} if self._batch else {}
+        y = self._solution.evaluate_each(curve, x, deriv, n_threads)
+        return Table(**labels, x=self._as_x(x), y=y, is_maximum=is_maximum)
+
+    def maximum(self, deriv: int = 0) -> Peak:
+        """Find the greatest value over the range of the data, ends included.
+
+        Parameters
+        ----------
+        deriv : int
+            The order of the derivative: 1 finds the steepest rise.
+
+        Returns
+        -------
+        Peak
+        """
+        return self._peak(deriv, 1)
+
+    def minimum(self, deriv: int = 0) -> Peak:
+        """Find the least value over the range of the data, ends included.
+
+        Parameters
+        ----------
+        deriv : int
+            The order of the derivative: 1 finds the steepest fall.
+
+        Returns
+        -------
+        Peak
+        """
+        return self._peak(deriv, -1)
+
+    def _peak(self, deriv: int, sign: int) -> Peak:
+        deriv, n_threads = check_integer(deriv, "deriv", 0), check_threads(self.n_threads)
+        x, y = map(self._per_curve, self._solution.peaks(deriv, sign, n_threads))
+        return Peak(self._as_x(x), y)
+
+    def score(self, x: Data, y: Data, sample_weight: Data = None, by: Data = None) -> float:
         """Compute R², the share of the variance of y that the predictions explain.
 
         Parameters
         ----------
-        x, y, sample_weight : array_like
+        x, y, sample_weight, by : array_like
             As in `fit`.
 
         Returns
         -------
         float
-            For a constant y, 1 if it is predicted exactly and 0 otherwise.
+            For a constant y, 1 if it is predicted exactly and 0 otherwise. For a batch, the mean
+            over the fitted curves that have rows to score.
         """
-        rows = clean_rows(self._points(x)[0], y, sample_weight, 1)[0]
-        if len(rows.x) == 0:
-            raise ValueError("There are no rows to score")
-        fitted = self._solution.evaluate(rows.x, None, 0, check_threads(self.n_threads))
-        error = np.average((rows.y - fitted) ** 2, weights=rows.w)
-        shifted = rows.y - rows.y[0]
-        spread = np.average((shifted - np.average(shifted, weights=rows.w)) ** 2, weights=rows.w)
-        return float(1 - error / spread if spread else error == 0)
+        query, ys = self._query(x, by), read_numbers(y, "y")
+        if not query.on_grid:
+            ys = as_vector(ys, "y")[:, None]
+        elif ys.shape[1:] != query.shape[1:]:
+            raise ValueError(f"y must have a column for each curve, but it has shape {ys.shape}")
+        check_length(query.given, ys, "y")
+        w = read_weights(sample_weight, ys)
+        refuse_bad_rows(query.given, ys, w)
+        values = self._solution.evaluate(query.x, query.shares, 0, check_threads(self.n_threads))
+        curves = np.arange(ys.shape[1]) if query.codes is None else query.codes[:, None]
+        counted = ~np.isnan(query.given[:, None]) & (curves >= 0) & self._solution.fitted[curves]
+        weights = counted if w is None else counted * w
+        fitted = np.reshape(query.arrange(values), ys.shape)
+        return float(explained_shares(ys, fitted, weights, curves).mean())
 
     def summary(self) -> Summary:
         """Describe the fit.
@@ -250,42 +279,81 @@ class CurveModel(Estimator, ABC, Generic[S]):
         Summary
             It prints as text, and shows as HTML in a notebook.
         """
-        source, selection = self._results()[1], self.selection_
-        left_out = f" ({self.n_missing_:,} more left out as missing)" if self.n_missing_ else ""
-        facts = {"Rows": f"{self.n_:,}{left_out}", **self._describe()}
-        notes = []
+        source, selection, notes = self._results()[1], self.selection_, []
+        n_missing = np.sum(self.n_missing_) + (source.n_missing if self._batch else 0)
+        left_out = f" ({n_missing:,} more left out as missing)" if n_missing else ""
+        facts = {"Rows": f"{np.sum(self.n_):,}{left_out}"}
+        if self._batch:
+            facts["Curves"] = f"{len(self.ok_):,}"
+            facts |= {name: describe_spread(values) for name, values in self._smoothness().items()}
+            reasons, counts = np.unique(self.status_[~self.ok_], return_counts=True)
+            notes += [f"Not fitted, with {r}: {n:,}." for r, n in zip(reasons, counts, strict=True)]
+        else:
+            facts |= self._describe()
         if selection is not None:
-            facts["Chosen by"] = f"{selection.criterion}, from {len(selection.values)} values"
-            if selection.at_bound:
-                notes.append(f"The best {selection.parameter} lies at an end of the range tried.")
-        facts["Degrees of freedom"] = f"{self.df_:.5g}"
-        facts["Residual σ"] = f"{self.sigma_:.5g} on {self.n_ - self.df_:,.1f} df"
-        facts["RMSE"] = f"{self.rmse_:.5g}"
+            tried = len(selection.values)
+            scope = f"from {tried} values" if tried else "for each curve"
+            facts["Chosen by"] = f"{selection.criterion}, {scope}"
+            if count := np.count_nonzero(selection.at_bound):
+                whose = "" if tried else f" for {count:,} of the curves"
+                notes.append(
+                    f"The best {selection.parameter} lies at an end of the range tried{whose}."
+                )
+        left = "" if self._batch else f" on {self.n_ - self.df_:,.1f} df"
+        facts["Degrees of freedom"] = describe_spread(self.df_)
+        facts["Residual σ"] = describe_spread(self.sigma_) + left
+        facts["RMSE"] = describe_spread(self.rmse_)
         return Summary(f"{self._title} of {source.y_name} on {source.x_name}", facts, notes=notes)
 
     def plot(
-        self, ax: Axes | None = None, level: float = 0.95, deriv: int = 0, kind: str = "confidence"
-    ) -> Axes:
+        self,
+        ax: Any = None,
+        level: float = 0.95,
+        deriv: int = 0,
+        kind: str = "confidence",
+        *,
+        labels: Data = None,
+    ) -> Any:
         """Draw the data, the curve and its band. At most 20,000 rows are shown.
 
         Parameters
         ----------
         ax : matplotlib.axes.Axes, optional
-            Where to draw. By default, a new figure.
+            Where to draw; for a batch, one for each curve or one for all. By default, a new figure.
         level, deriv, kind
             As in `band`.
+        labels : sequence, optional
+            The curves of a batch to draw, a panel each: at most 100, and by default the first 12.
 
         Returns
         -------
-        matplotlib.axes.Axes
+        matplotlib.axes.Axes, or for a batch an array of them
         """
-        from .._report.plots import new_axes, plot_curve
+        from .._report import plots
+
+        if labels is None and not self._batch:
+            return self._draw(plots.new_axes(ax), level, deriv, kind)
+        batch, source = self._many("labels="), self._results()[1]
+        labels = batch.groups[:USUAL_PANELS] if labels is None else labels
+        shown = read_labels(labels, "labels").numbered_as(batch.groups, "labels")
+        check_integer(len(shown := shown[shown >= 0]), "The number of labels", 1, MOST_PANELS)
+        panels = plots.new_panels(ax, len(shown), len(batch.groups))
+        for panel, index, status in zip(panels, shown, self.status_[shown], strict=True):
+            if status == "ok":
+                with warnings.catch_warnings(action="ignore", category=BattenWarning):
+                    self._curve_at(index)._draw(panel, level, deriv, kind)
+            elif not deriv:
+                plots.plot_rows(panel, source, batch.rows_of(index))
+            plots.name_panel(panel, str(batch.groups[index]), status, panels)
+        return panels
+
+    def _draw(self, ax: Axes, level: float, deriv: int, kind: str) -> Axes:
+        from .._report.plots import plot_curve
 
         solution, source = self._results()
-        grid = solution.outline(0, 400)
-        band = self._band(grid, level, deriv, kind)
-        ax = new_axes(ax)
-        plot_curve(ax, source, (solution.rows.x, solution.rows.y), grid, band, deriv)
+        grid = solution.outline(400)
+        band = self._band(Query(grid, grid, grid.shape), level, deriv, kind)
+        plot_curve(ax, source, solution.rows, grid, band, deriv)
         return ax
 
 
@@ -295,14 +363,14 @@ class PiecewiseModel(CurveModel[P]):
     @property
     def spline_(self) -> Spline:
         """The fitted curve."""
-        solution, source = self._results()
-        return Spline._of(solution.pieces, source.clock)
+        return Spline._of(self._lone("spline_").pieces, self._results()[1].clock)
 
 
-def _new_weights(sample_weight: Data, n: int, zero_allowed: bool = False) -> Floats:
+def _new_weights(sample_weight: Data, query: Query, zero_allowed: bool = False) -> Any:
     w = read_numbers(sample_weight, "sample_weight")
-    if w.ndim and len(w := as_vector(w, "sample_weight")) != n:
-        raise ValueError(f"x has {n} rows, but sample_weight has {len(w)}: lengths must match")
+    for_each_value = query.on_grid and w.shape == query.shape and w.ndim == 2
+    if w.ndim and not for_each_value:
+        check_length(query.given, w := as_vector(w, "sample_weight"), "sample_weight")
     bad = np.isinf(w) | (w < 0 if zero_allowed else w <= 0)
     refuse_first(bad, w, "sample_weight", "must be finite and positive")
-    return w
+    return w if for_each_value else query.for_points(w)

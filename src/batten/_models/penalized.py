@@ -29,7 +29,7 @@ class PenalizedSpline(SplineModel):
         The interior knots, distinct. There need be no data between them.
     degree : int
         From 2 to 5.
-    lam, df, criterion, cv, n_threads
+    lam, df, criterion, cv, common, n_threads
         As in `SmoothingSpline`.
     period : float, duration or pair, optional
         Makes the curve periodic: the length of a cycle that starts at 0, or its start and end.
@@ -53,12 +53,13 @@ class PenalizedSpline(SplineModel):
         spacing: str = "quantile",
         criterion: str = "auto",
         cv: Any = None,
+        common: bool = False,
         extrapolate: str = "extend",
         n_threads: int | None = None,
     ) -> None:
         self.n_knots, self.knots, self.degree, self.spacing = n_knots, knots, degree, spacing
         self.lam, self.df, self.period, self.criterion, self.cv = lam, df, period, criterion, cv
-        self.extrapolate, self.n_threads = extrapolate, n_threads
+        self.common, self.extrapolate, self.n_threads = common, extrapolate, n_threads
 
     def _solve(self, data: Dataset, n_threads: int) -> BandedSolution:
         clock, tails = data.source.clock, Tails.of_model(self.extrapolate)
@@ -82,11 +83,14 @@ class PenalizedSpline(SplineModel):
         return fit_penalised(data, family, rule, self.cv, tails, n_threads)
 
     def _describe(self) -> dict[str, str]:
-        start, end = self._solution.family.bounds
+        start, end = self._lone("period").family.bounds
         period = {} if np.isnan(start) else {"Period": f"{end - start:.6g}"}
         return {**super()._describe(), **period, "λ": f"{self.lam_:.6g}"}
+
+    def _smoothness(self) -> dict[str, Any]:
+        return {**super()._smoothness(), "lam": self.lam_}
 
     @property
     def lam_(self) -> Any:
         """The λ of the fit."""
-        return self._per_curve(self._solution.lam)
+        return self._learned(lambda solution: np.asarray(solution.lam))

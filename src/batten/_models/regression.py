@@ -14,8 +14,8 @@ from .._input.curves import Dataset
 from .._input.times import Clock
 from .._selection.sizes import check_size_criterion
 from .._spline.pieces import Tails
-from .._spline.spline import shift_polynomial
 from .._typing import Floats
+from .curve_fit import plain_number
 from .curve_model import PiecewiseModel
 
 
@@ -24,8 +24,11 @@ class KnotModel(PiecewiseModel[BandedSolution]):
 
     @property
     def _knots(self) -> Any:
-        solution, source = self._results()
-        return source.clock.times(solution.knots[0]) if source.clock else solution.knots[0].copy()
+        return self._as_x(self._learned(lambda solution: solution.knots))
+
+    @property
+    def _sizes(self) -> Any:
+        return self._learned(lambda solution: solution.sizes)
 
     def _list_knots(self) -> str:
         knots = self._knots
@@ -40,14 +43,16 @@ class SplineModel(KnotModel):
 
     @property
     def knots_(self) -> Any:
-        """The interior knots."""
+        """The interior knots. A batch has a row for each curve, padded with NaN."""
         return self._knots
 
     @property
     def power_coef_(self) -> Floats:
         """The fit within the data, as coefficients of 1, x, …, xᵈ and each (x − knot)₊ᵈ."""
-        pieces = self._solution.pieces
-        return truncated_power_coefficients(pieces.breaks, pieces.table, self._solution.knots[0])
+        return np.asarray(self._learned(lambda s: truncated_power_coefficients(s.pieces, s.knots)))
+
+    def _smoothness(self) -> dict[str, Any]:
+        return {"n_knots": self._sizes}
 
     def _describe(self) -> dict[str, str]:
         return {"Degree": str(self.spline_.degree), "Knots": self._list_knots()}
@@ -76,12 +81,12 @@ class RegressionSpline(SplineModel, LeastSquaresModel):
 
     Parameters
     ----------
-    n_knots : int or sequence of int, optional
+    n_knots : int, sequence of int or PerCurve, optional
         The number of interior knots, or candidates. With none of `n_knots`, `knots` and `df`, it
         is chosen from a range that widens as needed.
     knots : array_like, optional
         The interior knots. Each repeat of one allows a lower derivative to jump there.
-    df : int or sequence of int, optional
+    df : int, sequence of int or PerCurve, optional
         ``n_knots + degree``: the degrees of freedom without the constant, as in R's ``bs``.
     degree : int
         From 0 to 5.
@@ -94,6 +99,8 @@ class RegressionSpline(SplineModel, LeastSquaresModel):
     one_se : bool
         Take the smallest size whose score is within one standard error of the best. It goes with
         "loocv" or "kfold", and implies the latter.
+    common : bool
+        For many curves, choose one value for all in place of one for each.
     extrapolate : {"extend", "linear", "constant", "nan", "raise"}
         What the curve does outside the data.
     n_threads : int, optional
@@ -113,12 +120,13 @@ class RegressionSpline(SplineModel, LeastSquaresModel):
         criterion: str = "auto",
         cv: Any = None,
         one_se: bool = False,
+        common: bool = False,
         extrapolate: str = "extend",
         n_threads: int | None = None,
     ) -> None:
         self.n_knots, self.knots, self.df, self.degree = n_knots, knots, df, degree
         self.spacing, self.criterion, self.cv, self.one_se = spacing, criterion, cv, one_se
-        self.extrapolate, self.n_threads = extrapolate, n_threads
+        self.common, self.extrapolate, self.n_threads = common, extrapolate, n_threads
 
     def _family(self, clock: Clock | None) -> Family:
         return Family.of_splines(
@@ -133,9 +141,9 @@ class NaturalSpline(SplineModel, LeastSquaresModel):
     ----------
     n_knots, knots
         As in `RegressionSpline`, but knots cannot repeat.
-    df : int or sequence of int, optional
+    df : int, sequence of int or PerCurve, optional
         ``n_knots + 1``: the degrees of freedom without the constant, as in R's ``ns``.
-    spacing, criterion, cv, one_se, n_threads
+    spacing, criterion, cv, one_se, common, n_threads
         As in `RegressionSpline`.
     extrapolate : {"linear", "extend", "constant", "nan", "raise"}
         What the curve does outside the data.
@@ -153,12 +161,13 @@ class NaturalSpline(SplineModel, LeastSquaresModel):
         criterion: str = "auto",
         cv: Any = None,
         one_se: bool = False,
+        common: bool = False,
         extrapolate: str = "linear",
         n_threads: int | None = None,
     ) -> None:
         self.n_knots, self.knots, self.df, self.spacing = n_knots, knots, df, spacing
         self.criterion, self.cv, self.one_se = criterion, cv, one_se
-        self.extrapolate, self.n_threads = extrapolate, n_threads
+        self.common, self.extrapolate, self.n_threads = common, extrapolate, n_threads
 
     def _family(self, clock: Clock | None) -> Family:
         return Family.of_splines(NATURAL, 3, self.n_knots, self.knots, self.df, self.spacing, clock)
@@ -169,9 +178,9 @@ class PolynomialRegression(LeastSquaresModel):
 
     Parameters
     ----------
-    degree : int or sequence of int, optional
+    degree : int, sequence of int or PerCurve, optional
         From 0 to 20, or candidates. By default it is chosen from 1 to 10, or on to 20 if needed.
-    criterion, cv, one_se, extrapolate, n_threads
+    criterion, cv, one_se, common, extrapolate, n_threads
         As in `RegressionSpline`.
 
     Examples
@@ -190,11 +199,12 @@ class PolynomialRegression(LeastSquaresModel):
         criterion: str = "auto",
         cv: Any = None,
         one_se: bool = False,
+        common: bool = False,
         extrapolate: str = "extend",
         n_threads: int | None = None,
     ) -> None:
         self.degree, self.criterion, self.cv, self.one_se = degree, criterion, cv, one_se
-        self.extrapolate, self.n_threads = extrapolate, n_threads
+        self.common, self.extrapolate, self.n_threads = common, extrapolate, n_threads
 
     def _family(self, clock: Clock | None) -> Family:
         return Family.of_polynomials(self.degree)
@@ -203,24 +213,31 @@ class PolynomialRegression(LeastSquaresModel):
         return {"Degree": str(self.degree_), "Coefficients": _list(self._powers())}
 
     def _powers(self) -> Floats:
-        pieces = self._solution.pieces
-        nearest = np.abs(pieces.breaks).argmin()
-        return shift_polynomial(pieces.table[nearest], -pieces.breaks[nearest])
+        powers = self._learned(lambda s: s.pieces.expanded_about_zero(np.zeros(len(s.sizes))))
+        # The higher powers of a curve of lower degree are zero, and not unknown.
+        return np.where(
+            np.isnan(powers[..., :1]),
+            np.nan,
+            np.nan_to_num(powers, nan=0, posinf=np.inf, neginf=-np.inf),
+        )
+
+    def _smoothness(self) -> dict[str, Any]:
+        return {"degree": self._sizes}
 
     @property
     def degree_(self) -> Any:
         """The degree of the fit."""
-        return self._per_curve(self._solution.sizes)
+        return self._sizes
 
     @property
     def intercept_(self) -> Any:
         """The value at x = 0."""
-        return float(self._powers()[0])
+        return plain_number(self._powers()[..., 0])
 
     @property
     def coef_(self) -> Floats:
         """The coefficients of x, x², … Predictions do not use them, as their terms can cancel."""
-        return self._powers()[1:]
+        return self._powers()[..., 1:]
 
 
 class StepRegression(LeastSquaresModel):
@@ -228,13 +245,13 @@ class StepRegression(LeastSquaresModel):
 
     Parameters
     ----------
-    n_steps : int or sequence of int, optional
+    n_steps : int, sequence of int or PerCurve, optional
         The number of intervals, or candidates. By default it is chosen from 2 up.
     cuts : array_like, optional
         Where one interval gives way to the next.
     spacing : {"even", "quantile"}
         Intervals of equal width, or of equal numbers of rows.
-    criterion, cv, one_se, extrapolate, n_threads
+    criterion, cv, one_se, common, extrapolate, n_threads
         As in `RegressionSpline`.
     """
 
@@ -249,18 +266,22 @@ class StepRegression(LeastSquaresModel):
         criterion: str = "auto",
         cv: Any = None,
         one_se: bool = False,
+        common: bool = False,
         extrapolate: str = "extend",
         n_threads: int | None = None,
     ) -> None:
         self.n_steps, self.cuts, self.spacing = n_steps, cuts, spacing
         self.criterion, self.cv, self.one_se = criterion, cv, one_se
-        self.extrapolate, self.n_threads = extrapolate, n_threads
+        self.common, self.extrapolate, self.n_threads = common, extrapolate, n_threads
 
     def _family(self, clock: Clock | None) -> Family:
         return Family.of_steps(self.n_steps, self.cuts, self.spacing, clock)
 
     def _describe(self) -> dict[str, str]:
         return {"Cuts": self._list_knots(), "Levels": _list(self.levels_)}
+
+    def _smoothness(self) -> dict[str, Any]:
+        return {"n_steps": self._sizes + 1}
 
     @property
     def cuts_(self) -> Any:
@@ -270,17 +291,17 @@ class StepRegression(LeastSquaresModel):
     @property
     def levels_(self) -> Floats:
         """The height of each step."""
-        return np.array(self._solution.coefficients[0])
+        return np.asarray(self._learned(lambda solution: solution.coefficients))
 
     @property
     def intercept_(self) -> Any:
         """The height of the first step."""
-        return float(self.levels_[0])
+        return plain_number(self.levels_[..., 0])
 
     @property
     def coef_(self) -> Floats:
         """The height of each later step above the first."""
-        return np.asarray(self.levels_[1:] - self.levels_[0])
+        return np.asarray(self.levels_[..., 1:] - self.levels_[..., :1])
 
 
 def _list(values: Floats) -> str:

@@ -18,16 +18,18 @@ class SmoothingSpline(PiecewiseModel[SmoothingSolution]):
 
     Parameters
     ----------
-    lam : float or sequence of float, optional
+    lam : float, sequence of float or PerCurve, optional
         λ, in the data's own units, from 0 (interpolation) to ``inf`` (the line). A sequence
         gives candidates. With neither `lam` nor `df`, the whole range is searched.
-    df : float or sequence of float, optional
+    df : float, sequence of float or PerCurve, optional
         Degrees of freedom in place of `lam`, from 2 to the number of distinct x.
     criterion : {"auto", "gcv", "loocv", "reml", "kfold"}
         What the search minimises. "auto" is GCV with each df counted 1.2 to 1.4 times, which
         guards against GCV's occasional wild overfit.
     cv : int, splitter or sequence of (train, test), optional
         The folds of "kfold", which giving `cv` implies. By default, 10 seeded folds.
+    common : bool
+        For many curves, choose one value for all in place of one for each.
     extrapolate : {"linear", "extend", "constant", "nan", "raise"}
         What the curve does outside the data.
     n_threads : int, optional
@@ -41,6 +43,7 @@ class SmoothingSpline(PiecewiseModel[SmoothingSolution]):
     """
 
     _title = "Smoothing spline"
+    _spare_per_row = 4
 
     def __init__(
         self,
@@ -49,6 +52,7 @@ class SmoothingSpline(PiecewiseModel[SmoothingSolution]):
         *,
         criterion: str = "auto",
         cv: Any = None,
+        common: bool = False,
         extrapolate: str = "linear",
         n_threads: int | None = None,
     ) -> None:
@@ -56,6 +60,7 @@ class SmoothingSpline(PiecewiseModel[SmoothingSolution]):
         self.df = df
         self.criterion = criterion
         self.cv = cv
+        self.common = common
         self.extrapolate = extrapolate
         self.n_threads = n_threads
 
@@ -64,9 +69,12 @@ class SmoothingSpline(PiecewiseModel[SmoothingSolution]):
         return SmoothingSolution(data, rule, self.cv, Tails.of_model(self.extrapolate), n_threads)
 
     def _describe(self) -> dict[str, str]:
-        return {"Knots": f"{len(self._solution.pieces.table):,}", "λ": f"{self.lam_:.6g}"}
+        return {"Knots": f"{len(self.spline_.breaks):,}", "λ": f"{self.lam_:.6g}"}
+
+    def _smoothness(self) -> dict[str, Any]:
+        return {"lam": self.lam_}
 
     @property
     def lam_(self) -> Any:
         """The λ of the fit."""
-        return self._per_curve(self._solution.lam)
+        return self._learned(lambda solution: solution.lam)

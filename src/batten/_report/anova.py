@@ -33,7 +33,7 @@ def anova(*fits: CurveModel[Any]) -> Table:
     if len(fits) < 2 or not all(hasattr(fit, "_results") for fit in fits):
         raise TypeError("anova takes two or more fitted models, as in anova(small, large)")
     solutions = [fit._solution for fit in fits]
-    if not all(solution.has_rows_of(solutions[0]) for solution in solutions):
+    if any(fit._batch for fit in fits) or not all(s.has_rows_of(solutions[0]) for s in solutions):
         raise ValueError("anova needs fits of one curve each, on the same rows and weights")
     residual_df = np.concatenate([solution.n_rows - solution.df for solution in solutions])
     rss = np.concatenate([solution.root_rss**2 for solution in solutions])

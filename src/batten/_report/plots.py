@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import import_extra
-from .._input.curves import MOST_PLOTTED_ROWS, Source
+from .._input.curves import MOST_PLOTTED_ROWS, Curves, Source
 from .._typing import Floats
 
 if TYPE_CHECKING:
@@ -33,10 +33,47 @@ def new_axes(ax: Axes | None) -> Axes:
     return ax
 
 
+def new_panels(axes: Any, count: int, out_of: int) -> NDArray[Any]:
+    """Axes for small multiples: the given ones, or a new figure's."""
+    if axes is not None:
+        if np.size(axes) != 1 and np.size(axes) < count:
+            raise ValueError(f"ax must hold one Axes or at least {count}, not {np.size(axes)}")
+        return np.resize(np.ravel(axes), count)
+    n_columns = min(count, max(4, round(count**0.5)))
+    n_rows = -(-count // n_columns)
+    size = 2.4 * n_columns + 0.6, 1.9 * n_rows + 0.8
+    figure = import_extra("matplotlib.pyplot", "plot").figure(figsize=size, layout="constrained")
+    if count < out_of:
+        figure.suptitle(f"{count} of {out_of:,} curves")
+    return np.array([figure.add_subplot(n_rows, n_columns, place + 1) for place in range(count)])
+
+
+def name_panel(ax: Axes, label: str, status: str, panels: NDArray[Any]) -> None:
+    """Title one of small multiples, and keep its axes' labels only at the edge of the figure."""
+    if len(panels) > 1 and panels[0] is panels[-1]:
+        return
+    title = label if status == "ok" else f"{label}: {status}"
+    ax.set_title(title, parse_math=False, fontsize="medium")
+    if (place := ax.get_subplotspec()) is not None:
+        if not place.is_first_col():
+            ax.set_ylabel("")
+        if place.num1 + place.get_gridspec().ncols < len(panels):
+            ax.set_xlabel("")
+
+
+def plot_rows(ax: Axes, source: Source, rows: Curves) -> None:
+    """Draw the data, the fainter the more there is."""
+    step = 1 + max(len(rows.x) - 1, 0) // MOST_PLOTTED_ROWS
+    x, y = rows.x[::step], rows.y[::step]
+    crowding = max(len(x) / 200, 1)
+    size, alpha = 14 / crowding**0.4, 0.7 / crowding**0.25
+    ax.scatter(_on_axis(x, source), y, size, "0.4", alpha=alpha, linewidths=0, rasterized=True)
+
+
 def plot_curve(
     ax: Axes,
     source: Source,
-    points: tuple[Floats, Floats],
+    rows: Curves,
     grid: Floats,
     band: Band,
     deriv: int,
@@ -45,10 +82,7 @@ def plot_curve(
     if deriv:
         ax.axhline(0, color="0.6", linewidth=0.8)
     else:
-        x, y = (column[:: 1 + (len(column) - 1) // MOST_PLOTTED_ROWS] for column in points)
-        crowding = max(len(x) / 200, 1)
-        size, alpha = 14 / crowding**0.4, 0.7 / crowding**0.25
-        ax.scatter(_on_axis(x, source), y, size, "0.4", alpha=alpha, linewidths=0, rasterized=True)
+        plot_rows(ax, source, rows)
     at = _on_axis(grid, source)
     (line,) = ax.plot(at, band.mean, linewidth=2)
     ax.fill_between(at, band.lower, band.upper, color=line.get_color(), alpha=0.25, linewidth=0)

@@ -5,6 +5,9 @@ from __future__ import annotations
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -43,6 +46,14 @@ class Summary:
             + "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
             + "</div>"
         )
+
+
+def describe_spread(values: Any) -> str:
+    """One figure, or the median and range of many."""
+    known = np.sort(np.ravel(values)[~np.isnan(np.ravel(values))])
+    if len(known) == 0 or known[0] == known[-1]:
+        return f"{known[0] if len(known) else np.nan:.5g}"
+    return f"median {known[len(known) // 2]:.5g}, from {known[0]:.5g} to {known[-1]:.5g}"
 
 
 def _align(rows: Sequence[Sequence[str]], side: str) -> list[str]:

@@ -35,9 +35,14 @@ class Folds(NamedTuple):
 NO_FOLDS = Folds(None, 0)
 
 
+def is_fold_count(cv: Any) -> bool:
+    """Tell whether ``cv=`` is meant as a number of folds, and not as the splits themselves."""
+    return isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable))
+
+
 def split_rows(cv: Any, data: Dataset) -> Folds:
     """Read ``cv=``: a number of folds, a scikit-learn splitter, or pairs of indices."""
-    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+    if is_fold_count(cv):
         n_folds = check_integer(DEFAULT_FOLDS if cv is None else cv, "cv", 2, MAX_SPLITS)
         return _seeded_folds(data.curves, n_folds)
     # Splits that are spelled out number the rows as given. A splitter sees the clean rows.

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._input.parameters import check_candidates, check_exclusive
+from .._input.per_curve import OwnValues
 from .._kernels import kernels
 from .._typing import Floats
 from .criteria import check_criterion
@@ -17,10 +18,10 @@ from .result import Selection
 
 @dataclass(slots=True)
 class PenaltyRule:
-    """The settings that decide λ. `wanted` is a value of `parameter`, candidates, or None."""
+    """The settings that decide λ. `wanted` is `parameter`'s value or values, candidates or None."""
 
     parameter: str
-    wanted: float | Floats | None
+    wanted: float | Floats | OwnValues | None
     criterion: str
 
     @classmethod
@@ -35,20 +36,22 @@ class PenaltyRule:
     @property
     def uses_folds(self) -> bool:
         """Whether the search needs the rows split."""
-        return self.criterion == "kfold" and not isinstance(self.wanted, float)
+        return self.criterion == "kfold" and not isinstance(self.wanted, float | OwnValues)
 
     def decide(
         self, n_curves: int, make_search: Callable[[str], kernels.Search]
     ) -> tuple[Floats, Selection | None]:
         """Each curve's λ, which is NaN for a df beyond its data, and the record of any search."""
-        if isinstance(self.wanted, float):
-            wanted = np.full(n_curves, self.wanted)
+        if isinstance(self.wanted, float | OwnValues):
+            wanted = np.full(n_curves, getattr(self.wanted, "values", self.wanted))
             return wanted if self.parameter == "lam" else make_search("gcv").match_df(wanted), None
         search = make_search(self.criterion)
         if self.wanted is None:
             lam, at_bound = search.minimize()
             values, scores, df = search.path()
-            return lam, Selection("lam", self.criterion, values, scores, df, lam, at_bound)
+            return lam, Selection(
+                "lam", self.criterion, values, scores[None], df[None], lam, at_bound
+            )
 
         lam = np.tile(self.wanted, (n_curves, 1))
         if self.parameter == "df":
@@ -63,8 +66,8 @@ class PenaltyRule:
             self.parameter,
             self.criterion,
             self.wanted,
-            scores[-1],
-            df[-1],
+            scores,
+            df,
             self.wanted[best],
             (best == 0) | (best == last),
         )

@@ -47,6 +47,21 @@ class Selection:
     at_bound: Any
     errors: Floats | None = None
 
+    def _of_first_curve(self) -> Selection:
+        """A search gives a row of scores for each curve. Take the first."""
+        errors = None if self.errors is None else self.errors[0]
+        best, at_bound = self.best[0].item(), self.at_bound[0].item()
+        return Selection(
+            self.parameter,
+            self.criterion,
+            self.values,
+            self.scores[0],
+            self.df[0],
+            best,
+            at_bound,
+            errors,
+        )
+
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the scores against the degrees of freedom, and mark the choice.
 
@@ -61,6 +76,8 @@ class Selection:
         """
         from .._report.plots import plot_selection
 
+        if len(self.values) == 0:
+            raise ValueError("Each curve had its own search: plot curve(label).selection_")
         return plot_selection(self, ax)
 
     def __repr__(self) -> str:

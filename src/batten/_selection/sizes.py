@@ -56,14 +56,17 @@ def choose_sizes(
     if one_se:
         allowed += np.nan_to_num(errors[curves, lowest])
     best = (scores <= allowed[:, None]).argmax(axis=1)
-    values, tried = sizes + family.shift, slice(n_tried[-1])
+    values, tried = (
+        sizes + family.shift,
+        slice(None if isinstance(family.wanted, np.ndarray) else n_tried.max()),
+    )
     return sizes[best], Selection(
         family.parameter,
         criterion,
         values[tried],
-        scores[-1, tried],
-        df[-1, tried],
+        scores[:, tried],
+        df[:, tried],
         values[best],
         (best == 0) | (best == n_tried - 1),
-        errors[-1, tried] if criterion in ("kfold", "loocv") else None,
+        errors[:, tried] if criterion in ("kfold", "loocv") else None,
     )

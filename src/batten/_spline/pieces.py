@@ -92,11 +92,30 @@ class PieceTable:
 
     def wrap(self, x: Floats) -> Floats:
         """Move x into the period, if the curves are periodic. They then all have the same one."""
-        if self.tails.rule != "periodic":
+        if self.tails.rule != "periodic" or not len(self.breaks):
             return x
         refuse_first(np.isinf(x), x, "x", "must be finite")
         start, end = self.breaks[0], self.breaks[-1]
         return np.where((x < start) | (x > end), start + (x - start) % (end - start), x)
+
+    @property
+    def ends(self) -> Floats:
+        """Each curve's first and last break, or NaN."""
+        counts, ends = np.diff(self.offsets), np.full((len(self.offsets) - 1, 2), np.nan)
+        some = np.flatnonzero(counts)
+        some = some[~np.isnan(self.table[self.offsets[some], 0])]
+        first = self.first_break[some]
+        ends[some, 0], ends[some, 1] = self.breaks[first], self.breaks[first + counts[some] - 1]
+        return ends
+
+    def expanded_about_zero(self, x: Floats) -> Floats:
+        """The piece that holds each curve's x, as a row of the coefficients of powers of x."""
+        rows = self.kernel.locate(np.ascontiguousarray(x), np.arange(len(x) + 1), 1)[0]
+        found = np.full((len(x), self.table.shape[1]), np.nan)
+        some = np.flatnonzero(rows >= 0)
+        origins = self.breaks[rows[some] + (self.first_break[some] - self.offsets[some])]
+        found[some] = shift_polynomial(self.table[rows[some]].T, -origins).T
+        return found
 
     def derivative(self, order: int) -> PieceTable:
         """Differentiate every curve `order` times."""
@@ -117,7 +136,7 @@ class PieceTable:
         for limit in low, high:
             inside = self.wrap(limit)
             total = primitive.evaluate(inside, None, 0, 0)
-            if self.tails.rule == "periodic":
+            if self.tails.rule == "periodic" and len(self.breaks):
                 start, end = self.breaks[0], self.breaks[-1]
                 per_period = primitive.evaluate(np.array([end]), None, 0, 0)
                 total += np.outer(per_period, np.rint((limit - inside) / (end - start))).ravel()
@@ -127,3 +146,12 @@ class PieceTable:
     def _with(self, table: Floats, tails: Tails) -> PieceTable:
         table = np.ascontiguousarray(table)
         return PieceTable(self.breaks, table, tails, self.offsets, self.first_break)
+
+
+def shift_polynomial(coefficients: Floats, distance: float | Floats) -> Floats:
+    """The same polynomial, expanded about a point `distance` further on."""
+    shifted = coefficients.copy()
+    for lowest in range(len(shifted) - 1):
+        for k in range(len(shifted) - 2, lowest - 1, -1):
+            shifted[k] += distance * shifted[k + 1]
+    return shifted

@@ -13,7 +13,7 @@ from .._input.parameters import check_integer, check_number, check_threads
 from .._input.times import Clock
 from .._kernels import kernels
 from .._typing import Data, Flags, Floats
-from .pieces import PieceTable, Tails
+from .pieces import PieceTable, Tails, shift_polynomial
 
 if TYPE_CHECKING:
     from scipy.interpolate import PPoly
@@ -225,6 +225,8 @@ class Spline:
         low, high = np.broadcast_arrays(
             read_points(a, "a", self._clock), read_points(b, "b", self._clock)
         )
+        for name, limit in ("a", low), ("b", high):
+            refuse_first(np.isinf(limit), limit, name, "must be finite")
         return self._pieces.integrate(low.ravel(), high.ravel()).reshape(low.shape)[()]
 
     def solve(self, y: float = 0.0) -> NDArray[Any]:
@@ -263,15 +265,6 @@ class Spline:
         first, last = self._as_x(self._pieces.breaks[[0, -1]])
         count = len(self._pieces.breaks) - 1
         return f"<Spline of degree {self.degree}, {count:,} pieces from {first} to {last}>"
-
-
-def shift_polynomial(coefficients: Floats, distance: float | Floats) -> Floats:
-    """The same polynomial, expanded about a point `distance` further on."""
-    shifted = coefficients.copy()
-    for lowest in range(len(shifted) - 1):
-        for k in range(len(shifted) - 2, lowest - 1, -1):
-            shifted[k] += distance * shifted[k + 1]
-    return shifted
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:

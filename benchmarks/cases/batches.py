@@ -1,0 +1,118 @@
+"""Many curves in one call. Errors are against the true curves, over the first 200."""
+
+from functools import partial
+from importlib import import_module
+
+import numpy as np
+from scipy.interpolate import make_lsq_spline, make_smoothing_spline
+
+import batten as bt
+
+from ..harness import Call, Case, RCall
+
+CHECKED = 200
+
+
+def waves(n, m, shared=False):
+    """x, the true curves and y, each with a row for each curve."""
+    rng = np.random.default_rng(0)
+    x = np.tile(np.linspace(0, 1, n), (m, 1)) if shared else np.sort(rng.random((m, n)))
+    truth = np.sin(rng.uniform(3, 12, (m, 1)) * x + rng.uniform(0, 6, (m, 1)))
+    return x, truth, truth + 0.3 * rng.standard_normal((m, n))
+
+
+def ours(model, x, *arguments, **keywords):
+    def read(fit):
+        labels = np.repeat(fit.groups_[:CHECKED], x.shape[1])
+        return fit.predict(x[:CHECKED].ravel(), by=labels)
+
+    return lambda n_threads: Call(
+        lambda: model(n_threads=n_threads).fit(*arguments, **keywords), read
+    )
+
+
+def r_loop(x, y):
+    count = min(CHECKED, len(x))
+    return RCall(
+        f"lapply(1:{count}, function(j) {{k <- !is.na(y[, j]); smooth.spline(x[k, j], y[k, j])}})",
+        f"sapply(1:{count}, function(j) predict(fit[[j]], x[, j])$y)",
+        {"x": x[:count].T, "y": y[:count].T},
+        f"dim(x) <- dim(y) <- c({x.shape[1]}, {count})",
+        share=count / len(x),
+    )
+
+
+def gamfit(x, y):
+    def run():
+        offsets = np.arange(len(x) + 1, dtype=np.uintp) * x.shape[1]
+        fit = import_module("gamfit").gaussian_reml_fit_positions_batched
+        return fit(x.ravel(), y.reshape(-1, 1), offsets)
+
+    return Call(run, lambda fit: np.ravel(fit["fitted"])[: x[:CHECKED].size], "gamfit")
+
+
+def long_form():
+    for n, m in (200, 10_000), (15, 100_000), (5_000, 400):
+        x, truth, y = waves(n, m)
+        peers = {"R smooth.spline, in a loop": r_loop(x, y), "gamfit, batched": gamfit(x, y)}
+        fit = ours(bt.SmoothingSpline, x, x.ravel(), y.ravel(), by=np.repeat(np.arange(m), n))
+        yield Case(f"Own x and λ, {m:,} curves of {n:,}", fit, truth[:CHECKED], peers, "rms")
+
+
+def shuffled():
+    x, truth, y = waves(200, 10_000)
+    rows = np.random.default_rng(1).permutation(x.size)
+    labels = np.repeat([f"sensor {j:05}" for j in range(len(x))], 200)[rows]
+    for library in "numpy", "pandas", "polars":
+        by = labels if library == "numpy" else import_module(library).Series(labels)
+        fit = ours(bt.SmoothingSpline, x, x.ravel()[rows], y.ravel()[rows], by=by)
+        peers = {"R, on sorted curves": r_loop(x, y)}
+        yield Case(f"Shuffled, text labels from {library}", fit, truth[:CHECKED], peers, "rms")
+
+
+def wide_form():
+    x, truth, y = waves(200, 10_000, shared=True)
+    gappy = np.where(np.random.default_rng(1).random(y.shape) < 0.1, np.nan, y)
+    for title, values in ("Shared x, own λ", y), ("The same with 10% gaps", gappy):
+        fit = ours(bt.SmoothingSpline, x, x[0], np.ascontiguousarray(values.T))
+        peers = {"R smooth.spline, in a loop": r_loop(x, values)}
+        yield Case(title, fit, truth[:CHECKED], peers, "rms")
+
+
+def given_smoothness():
+    x, _, y = waves(200, 10_000, shared=True)
+    matrix, knots = np.ascontiguousarray(y.T), np.linspace(0, 1, 10)
+    for title, model, peer in [
+        (
+            "one given λ",
+            partial(bt.SmoothingSpline, 1e-3),
+            partial(make_smoothing_spline, lam=1e-3),
+        ),
+        (
+            "8 given knots",
+            partial(bt.RegressionSpline, knots=knots[1:-1]),
+            partial(make_lsq_spline, t=np.r_[0, 0, 0, knots, 1, 1, 1], method="norm-eq"),
+        ),
+    ]:
+        call = Call(partial(peer, x[0], matrix), lambda spline: spline(x[0]).T[:CHECKED])
+        fit = ours(model, x, x[0], matrix)
+        yield Case(f"Shared x, {title}", fit, call.read(call.run()), {"SciPy on the matrix": call})
+
+
+def other_models():
+    x, truth, y = waves(200, 10_000)
+    by = np.repeat(np.arange(len(x)), 200)
+    for title, model in {
+        "PenalizedSpline()": bt.PenalizedSpline,
+        "RegressionSpline()": bt.RegressionSpline,
+        "NaturalSpline(5)": partial(bt.NaturalSpline, 5),
+        "PolynomialRegression()": bt.PolynomialRegression,
+        "StepRegression()": bt.StepRegression,
+        "Fourier basis": partial(bt.BasisRegression, bt.FourierBasis(2.0)),
+        "SmoothingSpline(common=True)": partial(bt.SmoothingSpline, common=True),
+    }.items():
+        fit = ours(model, x, x.ravel(), y.ravel(), by=by)
+        yield Case(f"Own x, {title}", fit, truth[:CHECKED], error="rms")
+
+
+CASES = [long_form, shuffled, wide_form, given_smoothness, other_models]

@@ -1,0 +1,107 @@
+"""The rows of many curves, from a matrix or from a long table, a block of curves at a time."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels import kernels
+from .._typing import Data, Floats, Indices
+from .columns import as_vector, check_length, column_name, read_numbers, read_predictor
+from .curves import Curves, Dataset, Source, refuse_bad_rows
+from .labels import read_labels, typed_labels
+
+
+@dataclass(slots=True)
+class Batch:
+    """The caller's arrays. Curve j has `counts[j]` places in `order`, from `firsts[j]` on.
+
+    y and w have a column for each curve, or one for all. `order` is None if it changes nothing.
+    """
+
+    x: Floats
+    y: NDArray[Any]
+    w: NDArray[Any] | None
+    order: Indices | None
+    firsts: Indices
+    counts: Indices
+    groups: NDArray[Any]
+    source: Source
+
+    def gather(self, curves: slice, room: Floats, n_threads: int) -> tuple[Dataset, Indices]:
+        """Some curves, copied to `room`, and how many rows each is missing."""
+        w = None if self.w is None else _columns(self.w, curves)
+        firsts, counts = self.firsts[curves], self.counts[curves]
+        found = kernels.gather_curves(
+            self.x, _columns(self.y, curves), w, self.order, firsts, counts, room, n_threads
+        )
+        if found is None:
+            refuse_bad_rows(self.x, self.y, self.w)
+        assert found is not None
+        offsets, distinct_offsets, n_missing, repeats = found
+        x, y, *weights = room[:, : offsets[-1]]
+        rows = Curves(x, y, weights[0] if weights else None, offsets)
+        rows.distinct_offsets, rows.repeats = distinct_offsets, repeats
+        return Dataset(rows, dataclasses.replace(self.source), None), n_missing
+
+
+def _columns(matrix: NDArray[Any], curves: slice) -> Floats:
+    return np.asarray(matrix if matrix.shape[1] == 1 else matrix[:, curves], np.float64)
+
+
+def read_matrix(values: Data, name: str) -> NDArray[Any]:
+    """Read numbers, but leave a matrix in its own type: it is converted a block at a time."""
+    if isinstance(values, np.ndarray) and values.ndim == 2 and values.dtype.kind in "biuf":
+        return read_numbers(values, name) if np.ma.isMA(values) else np.asarray(values)
+    return read_numbers(values, name)
+
+
+def read_batch(x: Data, y: Data, ys: NDArray[Any], sample_weight: Data, by: Data) -> Batch:
+    """Check the arguments of ``fit``, of which y has been read as `ys`."""
+    xs, clock = read_predictor(x, "x")
+    xs = as_vector(xs, "x")
+    ys = ys if by is None else as_vector(ys, "With by=, y").astype(float, copy=False)[:, None]
+    check_length(xs, ys, "y")
+    w = read_weights(sample_weight, ys)
+    source = Source(column_name(x, "x"), column_name(y, "y"), clock, 0)
+    if by is None:
+        groups = _column_labels(y, ys.shape[1])
+        order = None if kernels.rises_strictly(xs) else np.argsort(xs, kind="stable")
+        firsts, counts = np.zeros(len(groups), np.intp), np.full(len(groups), len(xs), np.intp)
+    else:
+        codes, groups = read_labels(by, "by")
+        check_length(xs, codes, "by")
+        order, starts = kernels.group_rows(codes, len(groups))
+        firsts, counts, source.n_missing = starts[:-1], np.diff(starts), int(starts[0])
+    if not counts.any():
+        raise ValueError("There are no curves with rows; each needs at least 2 distinct x")
+    return Batch(xs, ys, w, order, firsts, counts, groups, source)
+
+
+def read_weights(sample_weight: Data, y: NDArray[Any]) -> NDArray[Any] | None:
+    """Weights beside a matrix y: a column for each curve, or one for all."""
+    if sample_weight is None:
+        return None
+    w = read_matrix(sample_weight, "sample_weight")
+    if w.shape not in (y.shape, (len(y),), (len(y), 1)):
+        raise ValueError(
+            f"sample_weight must have a weight for each of the {len(y)} rows or for each value "
+            f"of y, but it has shape {w.shape}: lengths must match"
+        )
+    return (
+        w if w.shape == y.shape and y.shape[1] > 1 else w.reshape(-1, 1).astype(float, copy=False)
+    )
+
+
+def _column_labels(y: Data, count: int) -> NDArray[Any]:
+    names = getattr(y, "column_names", getattr(y, "columns", None))
+    if names is None:
+        return np.arange(count)
+    labels = typed_labels(np.fromiter(names, object, count))
+    if len(set(labels.tolist())) < count:
+        raise ValueError("The columns of y label its curves, so their names must be distinct")
+    return labels

@@ -1,0 +1,78 @@
+"""Where a fit is asked for values, and the shape that the answer takes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels import kernels
+from .._typing import Data, Floats, Indices, Labels
+from .columns import as_vector, check_length, read_points
+from .labels import read_labels
+from .times import Clock
+
+
+@dataclass(slots=True)
+class Query:
+    """A solution is asked at `x`: all curves at all of it, or each at its share.
+
+    `shape` is that of the answer. For a query row by row, `codes` gives each row's curve and
+    `order` the rows of `given` that `x` holds.
+    """
+
+    given: Floats
+    x: Floats
+    shape: tuple[int, ...]
+    on_grid: bool = False
+    shares: Indices | None = None
+    codes: Labels | None = None
+    order: Indices | slice | None = None
+
+    @classmethod
+    def read(cls, x: Data, by: Data, clock: Clock | None, groups: NDArray[Any] | None) -> Query:
+        """Check the arguments of ``predict``. `groups` is None for a lone curve."""
+        points = read_points(x, "x", clock)
+        shape = points.shape[:1]
+        points = as_vector(points, "x") if shape else points.ravel()
+        if by is None:
+            return (
+                cls(points, points, shape)
+                if groups is None
+                else cls(points, points, (*shape, len(groups)), True)
+            )
+        if groups is None:
+            raise ValueError("by= needs a fit of many curves, but this is a fit of one")
+        one_label = isinstance(by, str | bytes) or not hasattr(by, "__len__")
+        codes = read_labels([by] if one_label else by, "by").numbered_as(groups, "by")
+        if one_label:
+            codes = np.repeat(codes, len(points))
+        elif not shape:
+            points, shape = np.repeat(points, len(codes)), codes.shape
+        check_length(points, codes, "by")
+        rows, starts = kernels.group_rows(codes, len(groups))
+        order = slice(starts[0], None) if rows is None else rows[starts[0] :]
+        return cls(points, points[order], shape, False, starts - starts[0], codes, order)
+
+    def arrange(self, values: Floats) -> Any:
+        """Turn a solution's values, which come curve by curve, into the answer."""
+        if self.on_grid:
+            return values.reshape(self.shape[::-1]).T
+        if self.codes is not None and not (isinstance(self.order, slice) and self.order.start == 0):
+            grouped, values = values, np.full(len(self.codes), np.nan)
+            values[self.order] = grouped
+        return values if self.shape else values[0]
+
+    def for_curves(self, values: Floats) -> Any:
+        """A value for each curve, in a shape that broadcasts against the answer."""
+        if self.on_grid:
+            return values
+        return values[0] if self.codes is None else values[self.codes].reshape(self.shape)
+
+    def for_points(self, values: Floats) -> Any:
+        """A value for each x, likewise."""
+        if not values.ndim:
+            return values
+        return values.reshape((*self.shape[:-1], 1) if self.on_grid else self.shape)

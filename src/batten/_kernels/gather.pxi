@@ -1,0 +1,95 @@
+# Collecting some curves of a batch from the caller's arrays: gaps dropped, and rows in order of x.
+
+cdef struct Gathered:
+    double* x
+    double* y
+    double* w  # or NULL
+    Py_ssize_t n, n_missing
+    bint bad
+
+
+cdef inline void gather_rows(
+    const double* x, const char* y, Py_ssize_t y_step, const char* w, Py_ssize_t w_step,
+    const Py_ssize_t* order, Py_ssize_t first, Py_ssize_t count, Gathered* out,
+) noexcept nogil:
+    cdef Gathered to = out[0]
+    cdef Py_ssize_t i, row, kept = 0
+    cdef bint present
+    for i in range(count):
+        row = first + i if order == NULL else order[first + i]
+        to.y[i] = (<double*>(y + row * y_step))[0]
+        if order != NULL:
+            to.x[i] = x[row]
+        if w != NULL:
+            to.w[i] = (<double*>(w + row * w_step))[0]
+    if order == NULL:
+        memcpy(to.x, x + first, 8 * count)
+    out.n, out.n_missing = count, 0
+    if all_finite(to.x, count) and all_finite(to.y, count):
+        if w == NULL or (all_finite(to.w, count) and value_range(to.w, count).low > 0):
+            return
+    cdef double weight = 1
+    for i in range(count):
+        if w != NULL:
+            to.w[kept] = weight = to.w[i]
+        out.bad |= (fabs(to.x[i]) == INFINITY) | (fabs(to.y[i]) == INFINITY)
+        out.bad |= (weight == INFINITY) | (weight < 0)
+        present = (to.x[i] == to.x[i]) & (to.y[i] == to.y[i]) & (weight == weight)
+        to.x[kept], to.y[kept] = to.x[i], to.y[i]
+        kept += present & (weight != 0)
+        out.n_missing += (not present) & (weight != 0)
+    out.n = kept
+
+
+def gather_curves(
+    const double[::1] x not None, const double[:, :] y not None, const double[:, :] w,
+    const Py_ssize_t[::1] order, const Py_ssize_t[:] firsts not None,
+    const Py_ssize_t[:] counts not None, double[:, :] rows not None, int n_threads,
+):
+    """Copy the curves' x, y and w to the three lines of `rows`.
+
+    Curve j has counts[j] places in `order`, from firsts[j] on, and column j of y and w or their
+    only one. Return None if some value is infinite or some weight negative. Otherwise return the
+    running counts of rows and of distinct x, each curve's missing rows, and whether each has the
+    x and w of the one before.
+    """
+    cdef Py_ssize_t curve, n, start, distinct, n_curves = counts.shape[0]
+    found = *zero_array((3, n_curves + 1), INDEX), zero_array(n_curves, np.bool_)
+    cdef Py_ssize_t[::1] offsets = found[0], distinct_offsets = found[1], n_missing = found[2]
+    cdef unsigned char[::1] repeats = found[3]
+    cdef bint weighted = w is not None
+    cdef const Py_ssize_t* places = &order[0] if order is not None and order.shape[0] else NULL
+    cdef Buffer scratch = Buffer(NULL, 0)
+    cdef Gathered to = Gathered(NULL, NULL, NULL, 0, 0, False)
+    cdef double* copy
+    with nogil:
+        for curve in range(n_curves):
+            start, n, distinct = offsets[curve], 0, 0
+            if counts[curve]:
+                to.x, to.y = &rows[0, start], &rows[1, start]
+                to.w = &rows[2, start] if weighted else NULL
+                gather_rows(
+                    &x[0], <char*>&y[0, min(curve, y.shape[1] - 1)], y.strides[0],
+                    <char*>&w[0, min(curve, w.shape[1] - 1)] if weighted else NULL,
+                    w.strides[0] if weighted else 0, places, firsts[curve], counts[curve], &to,
+                )
+                n, n_missing[curve] = to.n, to.n_missing
+                if to.bad:
+                    break
+                distinct = count_distinct(to.x, n)
+            if distinct < 0:
+                copy = <double*>reserve(&scratch, 6 * n, 8)
+                memcpy(copy, to.y, 8 * n)
+                memcpy(copy + n, to.w, 8 * n * weighted)
+                distinct = sort_rows(
+                    to.x, copy, copy + n if weighted else NULL, n, to.x, to.y, to.w, copy + 2 * n,
+                    n_threads,
+                )
+            if curve and n and n == start - offsets[curve - 1]:
+                repeats[curve] = memcmp(to.x, to.x - n, 8 * n) == 0 and (
+                    not weighted or memcmp(to.w, to.w - n, 8 * n) == 0
+                )
+            offsets[curve + 1] = start + n
+            distinct_offsets[curve + 1] = distinct_offsets[curve] + distinct
+        release(&scratch, sizeof(scratch))
+    return None if to.bad else (found[0], found[1], found[2][:n_curves], found[3])
