@@ -45,7 +45,7 @@ def r_loop(x, y):
 def gamfit(x, y):
     def run():
         offsets = np.arange(len(x) + 1, dtype=np.uintp) * x.shape[1]
-        fit = import_module("gamfit").gaussian_reml_fit_positions_batched
+        fit = import_module("gamfit.reml").gaussian_reml_fit_positions_batched
         return fit(x.ravel(), y.reshape(-1, 1), offsets)
 
     return Call(run, lambda fit: np.ravel(fit["fitted"])[: x[:CHECKED].size], "gamfit")

@@ -151,6 +151,7 @@ def _fitter(
         rows.offsets,
         ordered,
         rows.ranges,
+        rows.repeats,
         family.kernel(may_shrink),
         n_threads,
     )

@@ -53,4 +53,4 @@ class SmoothingSolution(PiecewiseSolution):
 
 
 def _pool(rows: Curves, knot_offsets: Indices) -> kernels.Knots:
-    return kernels.Knots(rows.x, rows.y, rows.w, rows.offsets, knot_offsets)
+    return kernels.Knots(rows.x, rows.y, rows.w, rows.offsets, knot_offsets, rows.repeats)

@@ -157,7 +157,7 @@ def df_cost(n: float) -> float: ...
 
 class Knots:
     def __init__(
-        self, x: Floats, y: Floats, w: Floats | None, row_offsets: Indices, knot_offsets: Indices
+        self, x: Floats, y: Floats, w: Floats | None, row_offsets: Indices, knot_offsets: Indices, repeats: Flags | None
     ) -> None: ...
     @property
     def distinct_x(self) -> Floats: ...
@@ -206,6 +206,7 @@ class SplineFitter:
         offsets: Indices,
         ordered: Floats | None,
         ranges: tuple[float, ...] | None,
+        repeats: Flags | None,
         family: SplineFamily,
         n_threads: int,
     ) -> None: ...

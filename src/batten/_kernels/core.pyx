@@ -33,6 +33,7 @@ include "search.pxi"
 
 include "smoothing/knots.pxi"
 include "smoothing/sweep.pxi"
+include "smoothing/shared.pxi"
 include "smoothing/solve.pxi"
 include "smoothing/criteria.pxi"
 include "smoothing/posterior.pxi"

@@ -8,22 +8,32 @@ cdef struct Gathered:
     bint bad
 
 
+cdef void gather_column(
+    const char* values, Py_ssize_t step, const Py_ssize_t* order, Py_ssize_t first,
+    Py_ssize_t count, double* out,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    if order != NULL:
+        for i in range(count):
+            out[i] = (<double*>(values + order[first + i] * step))[0]
+    elif step == 8:
+        memcpy(out, values + 8 * first, 8 * count)
+    else:
+        for i in range(count):
+            out[i] = (<double*>(values + (first + i) * step))[0]
+
+
 cdef inline void gather_rows(
     const double* x, const char* y, Py_ssize_t y_step, const char* w, Py_ssize_t w_step,
     const Py_ssize_t* order, Py_ssize_t first, Py_ssize_t count, Gathered* out,
 ) noexcept nogil:
     cdef Gathered to = out[0]
-    cdef Py_ssize_t i, row, kept = 0
+    cdef Py_ssize_t i, kept = 0
     cdef bint present
-    for i in range(count):
-        row = first + i if order == NULL else order[first + i]
-        to.y[i] = (<double*>(y + row * y_step))[0]
-        if order != NULL:
-            to.x[i] = x[row]
-        if w != NULL:
-            to.w[i] = (<double*>(w + row * w_step))[0]
-    if order == NULL:
-        memcpy(to.x, x + first, 8 * count)
+    gather_column(<const char*>x, 8, order, first, count, to.x)
+    gather_column(y, y_step, order, first, count, to.y)
+    if w != NULL:
+        gather_column(w, w_step, order, first, count, to.w)
     out.n, out.n_missing = count, 0
     if all_finite(to.x, count) and all_finite(to.y, count):
         if w == NULL or (all_finite(to.w, count) and value_range(to.w, count).low > 0):
@@ -39,6 +49,12 @@ cdef inline void gather_rows(
         kept += present & (weight != 0)
         out.n_missing += (not present) & (weight != 0)
     out.n = kept
+
+
+cdef inline bint same_as_before(const Gathered* rows) noexcept nogil:
+    return memcmp(rows.x, rows.x - rows.n, 8 * rows.n) == 0 and (
+        rows.w == NULL or memcmp(rows.w, rows.w - rows.n, 8 * rows.n) == 0
+    )
 
 
 def gather_curves(
@@ -76,7 +92,11 @@ def gather_curves(
                 n, n_missing[curve] = to.n, to.n_missing
                 if to.bad:
                     break
-                distinct = count_distinct(to.x, n)
+                if n and curve and n == start - offsets[curve - 1] and same_as_before(&to):
+                    distinct = distinct_offsets[curve] - distinct_offsets[curve - 1]
+                    repeats[curve] = True
+                else:
+                    distinct = count_distinct(to.x, n)
             if distinct < 0:
                 copy = <double*>reserve(&scratch, 6 * n, 8)
                 memcpy(copy, to.y, 8 * n)
@@ -85,10 +105,7 @@ def gather_curves(
                     to.x, copy, copy + n if weighted else NULL, n, to.x, to.y, to.w, copy + 2 * n,
                     n_threads,
                 )
-            if curve and n and n == start - offsets[curve - 1]:
-                repeats[curve] = memcmp(to.x, to.x - n, 8 * n) == 0 and (
-                    not weighted or memcmp(to.w, to.w - n, 8 * n) == 0
-                )
+                repeats[curve] = curve and n == start - offsets[curve - 1] and same_as_before(&to)
             offsets[curve + 1] = start + n
             distinct_offsets[curve + 1] = distinct_offsets[curve] + distinct
         release(&scratch, sizeof(scratch))

@@ -31,6 +31,7 @@ cdef class Search:
 
     cdef Py_ssize_t n_curves, count
     cdef Limits limits
+    cdef bint closing_in  # on a minimum, at points that no other curve will try
     cdef Trial trials[PATH_CAPACITY]  # in order of t
 
     cdef int turn_to(self, Py_ssize_t curve) except -1 nogil:
@@ -208,14 +209,17 @@ cdef class Search:
     cdef Py_ssize_t find_minimum(self) except -1 nogil:
         cdef Py_ssize_t i = 1
         cdef double to_beat, end
+        self.closing_in = False
         self.scan()
         while self.subdivide():
             pass
+        self.closing_in = True
         while i < self.count - 1:
-            to_beat = self.trials[self.lowest(0, self.count)].height - SCORE_ROUNDING
             end = self.trials[i + 1].t
-            if self.is_minimum(i) and self.lowest_plausible(i) < to_beat:
-                self.close_in(i)
+            if self.is_minimum(i):
+                to_beat = self.trials[self.lowest(0, self.count)].height - SCORE_ROUNDING
+                if self.lowest_plausible(i) < to_beat:
+                    self.close_in(i)
             while self.trials[i].t < end:
                 i += 1
         return self.lowest(0, self.count)

@@ -13,7 +13,7 @@ cdef class SplineFitter(LeastSquares):
     cdef bint penalised, folds_determined
     cdef Band penalty, total, first_fold
     cdef Py_ssize_t prepared_curve, prepared_size, n_free  # n_free: what the penalty leaves free
-    cdef bint has_folds
+    cdef bint has_folds, has_penalty
     cdef double lam_scale, least_lam
     cdef Buffer more_buffers[7]
 
@@ -34,9 +34,12 @@ cdef class SplineFitter(LeastSquares):
         if status != FITTED:
             return status
         if curve != self.prepared_curve or size != self.prepared_size:
+            if self.has_folds and self.inherited:  # the folds left their windows behind
+                invert_band(&self.data, self.windows)
             self.prepared_curve, self.prepared_size, self.has_folds = curve, size, False
-            if self.penalised:
+            if self.penalised and not (self.inherited and self.has_penalty):
                 self.factor_penalty()
+            self.has_penalty = self.penalised
         return FITTED if self.penalised or self.determined else UNDETERMINED
 
     cdef int factor_penalty(self) except -1 nogil:

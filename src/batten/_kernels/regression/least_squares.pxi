@@ -11,11 +11,17 @@ cdef class LeastSquares:
     """Holds one curve on one space at a time.
 
     `ordered` is each curve's x in order, or None. `ranges` is `clean_ranges` of a lone curve, or
-    None.
+    None. `repeats` tells which curves have the x and w of the one before, or is None.
     """
 
     cdef const double[::1] x, y, w, ordered
     cdef const Py_ssize_t[::1] offsets
+    cdef const unsigned char[::1] repeats
+    cdef bint inherited  # whether the space and the factor come from the curve before
+    cdef bint by_moments  # whether the factor is that of the normal equations
+    cdef Py_ssize_t n_listed  # rows in `listed`, which is filled for the first to inherit
+    cdef double* listed  # each row's weighted columns, which start at its `firsts`
+    cdef Py_ssize_t* firsts
     cdef SplineFamily family
     cdef SplineSpace space
     cdef Py_ssize_t n_curves
@@ -33,18 +39,18 @@ cdef class LeastSquares:
     cdef lanes* beta
     cdef lanes* windows
     cdef double* diagonal
-    cdef Buffer buffers[7]
+    cdef Buffer buffers[9]
 
     def __init__(
         self, const double[::1] x not None, const double[::1] y not None, const double[::1] w,
         const Py_ssize_t[::1] offsets not None, const double[::1] ordered,
-        tuple ranges, SplineFamily family not None, int n_threads,
+        tuple ranges, const unsigned char[::1] repeats, SplineFamily family not None, int n_threads,
     ):
         if ranges is not None:
             self.surveyed, self.ranges = True, ranges
         self.x, self.y, self.w, self.offsets, self.ordered = x, y, w, offsets, ordered
         self.family, self.space, self.n_threads = family, family.space, n_threads
-        self.n_curves, self.curve = offsets.shape[0] - 1, -1
+        self.n_curves, self.curve, self.repeats = offsets.shape[0] - 1, -1, repeats
 
     def __dealloc__(self):
         release(self.buffers, sizeof(self.buffers))
@@ -82,10 +88,17 @@ cdef class LeastSquares:
 
     cdef int load(self, Py_ssize_t curve, Py_ssize_t size) except -1 nogil:
         """Factor a curve's rows on the space of a given size. Return a Status."""
+        cdef bint may_inherit = (
+            curve == self.curve + 1 and self.repeats is not None and self.repeats[curve]
+            and size == self.size and self.status == FITTED and self.by_moments
+        )
         if self.turn_to(curve) != FITTED:
             return self.curve_status
-        if size != self.size:
+        if may_inherit and self.inherit_factor():
+            self.size, self.inherited = size, True
+        elif size != self.size:
             self.size, self.status = size, self.family.place(size)
+            self.inherited, self.n_listed = False, 0
             if self.status == FITTED:
                 self.make_room()
                 self.factor_all_rows()
@@ -94,7 +107,7 @@ cdef class LeastSquares:
     cdef int make_room(self) except -1 nogil:
         cdef Py_ssize_t n = self.space.n_columns, width = self.space.width
         self.new_band(&self.data, &self.buffers[0], 1)
-        self.beta = <lanes*>reserve(&self.buffers[1], n + width, sizeof(lanes))
+        self.beta = <lanes*>reserve(&self.buffers[1], n + width + 1, sizeof(lanes))
         self.windows = <lanes*>reserve(
             &self.buffers[2], n + 1, window_size(width) * sizeof(lanes)
         )
@@ -124,8 +137,8 @@ cdef class LeastSquares:
         cdef Py_ssize_t j, k
         run_pass(&p, &self.buffers[4], self.n_threads)
         self.weight = self.total_weight(p.sums + 1)
-        self.determined = True
-        if not self.factor_moments(p.sums + 1, &self.data):
+        self.determined, self.by_moments = True, self.factor_moments(p.sums + 1, &self.data)
+        if not self.by_moments:
             self.rss = self.factor_by_rotations(&self.data, NULL, 0)
             self.determined = self.inflation(&self.data) < SINGULAR_INFLATION
             return 0
@@ -146,6 +159,57 @@ cdef class LeastSquares:
                 row[1] += row[1 + k] * self.beta[j + k]
         return 0
 
+    cdef int list_rows(self) except -1 nogil:
+        cdef RowPass p = self.plan(MOMENTS)
+        cdef RowBlock block
+        cdef lanes b[MAX_WIDTH]
+        cdef Py_ssize_t i, j, k, s, width = p.width, terms = p.degree + 1
+        cdef Py_ssize_t padded = ceil_div(width, LANES) * LANES
+        self.listed = <double*>zeroed_lanes(&self.buffers[7], p.rows.n * padded // LANES)
+        self.firsts = <Py_ssize_t*>reserve(&self.buffers[8], p.rows.n, sizeof(Py_ssize_t))
+        while self.n_listed < p.rows.n:
+            block.count = min(QUERY_BLOCK, p.rows.n - self.n_listed)
+            read_block(&p, self.n_listed, &block)
+            for i in range(block.count):
+                s = block.span[i]
+                powers(block.u[i], block.v[i], p.degree, b)
+                for j in range(width):
+                    for k in range(terms):
+                        self.listed[self.n_listed * padded + j] += (
+                            block.w[i] * lane(&b[k])[0] * self.space.basis[(s * width + j) * terms + k]
+                        )
+                self.firsts[self.n_listed] = self.space.first[s]
+                self.n_listed += 1
+        return 0
+
+    cdef int inherit_factor(self) except -1 nogil:
+        """Put this curve's y through the last one's factor. Return whether that kept its digits."""
+        cdef Py_ssize_t i, j, k, start, part, parts = ceil_div(self.data.width, LANES)
+        cdef Rows rows = self.rows
+        cdef lanes total
+        cdef double squares
+        if self.n_listed == 0:
+            self.list_rows()
+        cdef const lanes* listed = <lanes*>self.listed
+        cdef double* sums = <double*>memset(self.beta, 0, (self.data.n + parts * LANES) * 8)
+        for part in range(parts):
+            i = 0
+            while i < rows.n:
+                total, start = splat(0), self.firsts[i]
+                while i < rows.n and self.firsts[i] == start:
+                    total += listed[i * parts + part] * (rows.y[i] - rows.level)
+                    i += 1
+                for k in range(LANES):
+                    sums[start + part * LANES + k] += lane(&total)[k] * rows.y_scale
+        for j in range(self.data.n):
+            band_row(&self.data, j)[1] = splat(sums[j]) / band_row(&self.data, j)[0]
+            for k in range(1, self.data.width):
+                sums[j + k] -= lane(band_row(&self.data, j) + 1 + k)[0] * sums[j]
+        squares = line_sums(rows.y, rows.y, rows.w, rows.n, rows.level, rows.level).xx
+        squares *= rows.w_scale * rows.y_scale * rows.y_scale
+        self.rss = squares - self.explained()
+        return self.rss > 1e-4 * squares
+
     cdef double explained(self) noexcept nogil:
         cdef double total = 0
         cdef Py_ssize_t j
@@ -155,14 +219,18 @@ cdef class LeastSquares:
 
     cdef double total_weight(self, const lanes* moments) noexcept nogil:
         """(u + v)²ᵈ = 1."""
+        cdef lanes cell[3 * MAX_WIDTH]
         cdef double gram[2 * MAX_WIDTH]
         cdef double total = 0
-        cdef Py_ssize_t s, i, k, degree = self.space.degree
-        for s in range(self.space.n_spans):
-            unpack_moments(moments + s * moment_size(degree), degree, gram)
-            for i in range(degree + 1):
-                for k in range(degree + 1):
-                    total += self.space.binomial[i] * self.space.binomial[k] * gram[i + k]
+        cdef Py_ssize_t s, i, k, degree = self.space.degree, size = moment_size(degree)
+        for k in range(size):
+            cell[k] = splat(0)
+            for s in range(self.space.n_spans):
+                cell[k] += moments[s * size + k]
+        unpack_moments(cell, degree, gram)
+        for i in range(degree + 1):
+            for k in range(degree + 1):
+                total += self.space.binomial[i] * self.space.binomial[k] * gram[i + k]
         return total
 
     cdef bint factor_moments(self, const lanes* moments, Band* band) noexcept nogil:

@@ -112,7 +112,7 @@ cdef class SplineFamily:
     cdef bint are_supported(self) noexcept nogil:
         """Are the knots distinct, with an x of its own for each B-spline (Schoenberg-Whitney)?"""
         cdef const double* t = self.space.t
-        cdef Py_ssize_t i, row, degree = self.space.degree, skip = self.space.ends == NATURAL
+        cdef Py_ssize_t i, row = 0, degree = self.space.degree, skip = self.space.ends == NATURAL
         cdef Py_ssize_t last = self.space.n_knots + degree - skip
         cdef double margin, used = self.ordered[0]
         for i in range(degree, degree + self.space.n_knots + 1):
@@ -122,11 +122,22 @@ cdef class SplineFamily:
             return self.space.n_knots < self.count_distinct()
         for i in range(skip + 1, last + 1):
             margin = 1e-9 * (t[i + degree + 1] - t[i])
-            row = row_at(self.ordered, self.n, max(used, t[i]) + margin) + 1
+            row = self.first_above(row, max(used, t[i]) + margin)
             if row == self.n or (i < last and self.ordered[row] >= t[i + degree + 1] - margin):
                 return False
             used = self.ordered[row]
         return True
+
+    cdef inline Py_ssize_t first_above(self, Py_ssize_t row, double x) noexcept nogil:
+        """From `row` on. Quantiles lie about equally many rows apart, so that is the first guess."""
+        cdef Py_ssize_t guess = min(row + self.n // (self.space.n_knots + 1) - 2, self.n - 1)
+        if guess > row and self.ordered[guess] <= x:
+            row = guess
+        for _ in range(6):
+            if row == self.n or self.ordered[row] > x:
+                return row
+            row += 1
+        return row + row_at(self.ordered + row - 1, self.n - row + 1, x)
 
     def knots_for(self, const double[::1] ordered not None, Py_ssize_t size):
         """The Status, the knots, and the same as `SplineSpace.build` takes them."""

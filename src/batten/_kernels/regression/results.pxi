@@ -18,6 +18,8 @@ cdef class SplineResults:
     cdef SplineSpace space
     cdef const lanes* curve
     cdef const lanes* parts
+    cdef Py_ssize_t last_curve, last_first  # the last curve written, and its first row
+    cdef double last_lam
 
     def __init__(
         self, SplineFitter fitter not None, const Py_ssize_t[::1] sizes not None,
@@ -32,6 +34,7 @@ cdef class SplineResults:
         self.width = 2 * self.terms - 1 if fitter.family.ends == PERIODIC else self.terms
         self.most_knots = 0 if polynomial else largest
         self.fitter, self.space = fitter, fitter.space
+        self.last_lam = NAN
         self.resize(capacity)
         self.record = self.records = empty_array(
             (n_curves, <int>N_STATISTICS + 2 * self.most_knots + self.terms)
@@ -76,12 +79,17 @@ cdef class SplineResults:
         df = self.fitter.fit(splat(self.fitter.scaled_lam(lam)), &rss, &excess)
         cdef lanes* room = self.fitter.room_for_curves(2 * self.space.width + 1)
         self.curve = self.fitter.trace(room)
-        self.parts = self.fitter.trace_errors(room + self.fitter.curve_size())
-        for s in range(self.space.n_spans):
-            for j in range(pieces):
-                self.write_row(s, breaks[s] + (breaks[s + 1] - breaks[s]) * j / pieces)
-            self.approach_end(s)
-        self.write_row(self.space.n_spans - 1, breaks[self.space.n_spans])
+        cdef Py_ssize_t first = self.n_rows
+        if self.fitter.inherited and curve == self.last_curve + 1 and lam == self.last_lam:
+            self.repeat_rows(self.last_first)
+        else:
+            self.parts = self.fitter.trace_errors(room + self.fitter.curve_size())
+            for s in range(self.space.n_spans):
+                for j in range(pieces):
+                    self.write_row(s, breaks[s] + (breaks[s + 1] - breaks[s]) * j / pieces)
+                self.approach_end(s)
+            self.write_row(self.space.n_spans - 1, breaks[self.space.n_spans])
+        self.last_curve, self.last_lam, self.last_first = curve, lam, first
 
         for j in range(self.space.n_knots):
             self.record[curve, <int>N_STATISTICS + j] = self.fitter.family.knots[j]
@@ -97,24 +105,39 @@ cdef class SplineResults:
         )
         return FITTED
 
-    cdef int write_row(self, Py_ssize_t s, double x) except -1 nogil:
-        cdef Py_ssize_t c, row = self.n_rows, terms = self.space.terms
-        cdef const lanes* part = self.parts + s * self.space.width * (terms + 1)
-        cdef double root_scale = sqrt(self.fitter.rows.w_scale)
+    cdef int repeat_rows(self, Py_ssize_t first) except -1 nogil:
+        """Take the breaks and the errors from the curve before."""
+        cdef Py_ssize_t row, s = 0, stop = self.n_rows, size = self.width * self.terms
+        for row in range(first, stop):
+            s += s + 1 < self.space.n_spans and self.break_data[row] >= self.space.breaks[s + 1]
+            self.write_series(s, self.break_data[row])
+        memcpy(self.error_data + stop * size, self.error_data + first * size, 8 * (stop - first) * size)
+        return 0
+
+    cdef inline int write_series(self, Py_ssize_t s, double x) except -1 nogil:
+        cdef Py_ssize_t row = self.n_rows, terms = self.space.terms
         if row == self.capacity:
             with gil:
                 self.resize(row + row // 2 + 16)
         self.break_data[row], self.n_rows = x, row + 1
         cdef double* series = self.table_data + row * self.terms
-        cdef double* errors = self.error_data + row * self.width * self.terms
-        if terms < self.terms or self.space.width < self.width:
+        if terms < self.terms:
             memset(series, 0, 8 * self.terms)
-            memset(errors, 0, 8 * self.terms * self.width)
         self.space.to_taylor(
             s, x, <double*>(self.curve + s * terms), LANES, 1 / self.fitter.rows.y_scale,
             series,
         )
         series[0] += self.fitter.rows.level
+        return 0
+
+    cdef int write_row(self, Py_ssize_t s, double x) except -1 nogil:
+        cdef Py_ssize_t c, terms = self.space.terms
+        cdef const lanes* part = self.parts + s * self.space.width * (terms + 1)
+        cdef double root_scale = sqrt(self.fitter.rows.w_scale)
+        self.write_series(s, x)
+        cdef double* errors = self.error_data + (self.n_rows - 1) * self.width * self.terms
+        if terms < self.terms or self.space.width < self.width:
+            memset(errors, 0, 8 * self.terms * self.width)
         for c in range(self.space.width):
             self.space.to_taylor(
                 s, x, <double*>(part + 1), LANES, sqrt(lane(<lanes*>part)[0]) * root_scale,

@@ -116,8 +116,16 @@ cdef class SplineSpace:
         cdef const double* t = self.t
         cdef Py_ssize_t end = self.degree + self.n_knots + 1
         cdef double share
+        cdef bint in_place = not self.mirrored and (
+            self.ends == FREE
+            or (self.ends == NATURAL and 4 < self.left_knot[s] < self.n_columns)
+        )
         if self.degree == 3 and deriv == 0:
-            cox_de_boor(t + self.left_knot[s], 3, 0, 1, local)
+            cubic_bsplines(t + self.left_knot[s] - 2, out if in_place else local)
+            if in_place:
+                return
+        elif self.degree == 3 and deriv == 2:  # constants unroll the loops
+            cox_de_boor(t + self.left_knot[s], 3, 2, x_unit, local)
         else:
             cox_de_boor(t + self.left_knot[s], self.degree, deriv, x_unit, local)
         memset(out, 0, self.width * terms * 8)
@@ -197,6 +205,20 @@ cdef class SplineSpace:
 cdef inline Py_ssize_t pieces_per_span(Py_ssize_t degree) noexcept nogil:
     """A Taylor series of high degree cancels unless it has only a little way to go."""
     return 1 if degree <= 5 else degree // 2
+
+
+cdef inline void cubic_bsplines(const double* t, double* out) noexcept nogil:
+    """What `cox_de_boor` gives for a cubic on t[2]:t[3], from Böhm's knot insertion."""
+    cdef double h = t[3] - t[2], before = t[2] - t[1], after = t[4] - t[3]
+    cdef double left = 1 / (t[3] - t[0]), middle = 1 / (t[4] - t[1]), right = 1 / (t[5] - t[2])
+    cdef double start = 1 / (t[3] - t[1]), end = 1 / (t[4] - t[2])
+    cdef double near = (t[4] - t[2]) * middle, far = (t[3] - t[1]) * middle
+    out[1] = out[2] = out[3] = out[12] = out[13] = out[14] = 0
+    out[0], out[15] = h * left * h * start, h * right * h * end
+    out[4] = (h * (t[2] - t[0]) * left + before * near) * start
+    out[5], out[6], out[7] = 3 * near, 3 * after * middle, after * middle * after * end
+    out[8], out[9], out[10] = before * middle * before * start, 3 * before * middle, 3 * far
+    out[11] = (h * (t[5] - t[3]) * right + after * far) * end
 
 
 cdef inline void cox_de_boor(

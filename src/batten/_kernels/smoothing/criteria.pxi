@@ -16,10 +16,23 @@ cdef struct Scoring:
     Py_ssize_t n_knots
     double precision[LARGEST_ROUND]
     Likelihood found[LARGEST_ROUND]
+    Sharing sharing[LARGEST_ROUND]
+    LaneCosts* costs[LARGEST_ROUND]
 
 
 cdef int sweep_likelihood(void* context, Py_ssize_t task) except -1 nogil:
     cdef Scoring* scoring = <Scoring*>context
+    if scoring.sharing[task] == ALONE:  # a constant leaves each case only its own work
+        sweep_lanes(scoring, task, ALONE)
+    elif scoring.sharing[task] == RECORD:
+        sweep_lanes(scoring, task, RECORD)
+    else:
+        sweep_lanes(scoring, task, REPLAY)
+    return 0
+
+
+cdef inline void sweep_lanes(Scoring* scoring, Py_ssize_t task, Sharing sharing) noexcept nogil:
+    cdef LaneCosts* costs = scoring.costs[task]
     cdef const double* gap = scoring.gap
     cdef const double* w = scoring.w
     cdef const double* values = scoring.y
@@ -38,6 +51,8 @@ cdef int sweep_likelihood(void* context, Py_ssize_t task) except -1 nogil:
             h, y, omega = splat(gap[i]), splat(values[i]), precision * w[i]
             cross_gap(&side, h)
             cross_gap(&rate, h)
+            share_costs(&side, costs + 2 * i, sharing)
+            share_costs(&rate, costs + 2 * i + 1, sharing)
             before, rate_before, miss = side.d, rate.d, y * side.d - side.G
             factor = y * rate.d - rate.G
             old = side
@@ -69,7 +84,6 @@ cdef int sweep_likelihood(void* context, Py_ssize_t task) except -1 nogil:
         scoring.found[task * LANES + k] = Likelihood(
             totals[0][k], totals[1][k], log(totals[2][k]) + halvings[k] * log(2.0), totals[3][k]
         )
-    return 0
 
 
 cdef class SmoothingSearch(Search):
@@ -83,6 +97,10 @@ cdef class SmoothingSearch(Search):
     cdef Solver solver
     cdef int n_threads
     cdef double n, cost  # rows that GCV counts, and what it charges for a df
+    cdef KeptRounds kept
+
+    def __dealloc__(self):
+        release(self.kept.costs, sizeof(self.kept.costs))
 
     def __init__(
         self, Knots knots not None, Criterion criterion, const int32_t[:, ::1] labels,
@@ -133,6 +151,7 @@ cdef class SmoothingSearch(Search):
     ) except -1 nogil:
         cdef const Frame* f = self.frame
         cdef Py_ssize_t k, n_tasks = ceil_div(count, LANES)
+        cdef int n_threads = self.n_threads
         cdef Scoring scoring
         cdef Likelihood found
         scoring.gap, scoring.n_knots = span(self.knots.gap, f.first, f.count), f.count
@@ -140,7 +159,16 @@ cdef class SmoothingSearch(Search):
         scoring.y = span(self.knots.y, f.first, f.count)
         for k in range(n_tasks * LANES):
             scoring.precision[k] = precision_at(f, lam[min(k, count - 1)])
-        spread(sweep_likelihood, &scoring, n_tasks, 12.0 * n_tasks * f.count, self.n_threads)
+        for k in range(n_tasks):
+            scoring.sharing[k], scoring.costs[k] = ALONE, NULL
+            if f.count <= MOST_KEPT_KNOTS:
+                scoring.sharing[k] = <Sharing>find_round(
+                    &self.kept, f, scoring.precision + k * LANES,
+                    f.n_followers > 3 and not self.closing_in, &scoring.costs[k],
+                )
+            # Another thread would replay a round before it is recorded.
+            n_threads = n_threads if scoring.sharing[k] == ALONE else 1
+        spread(sweep_likelihood, &scoring, n_tasks, 12.0 * n_tasks * f.count, n_threads)
         for k in range(count):
             found = scoring.found[k]
             df[k] = f.count - found.residual_df

@@ -7,6 +7,8 @@ cdef struct Frame:
     # One curve's share of the rows and knots, and its scaling. The sweep sees
     # x·x_scale, w·w_scale and (y - level - slope·(x - centre))·y_scale.
     Py_ssize_t first_row, n_rows, first, count
+    Py_ssize_t pattern  # the same for consecutive curves with one x and w
+    Py_ssize_t n_followers  # how many of those come after this one
     Status status
     double x_scale, y_scale, w_scale, centre, level, slope
     # All scaled:
@@ -21,6 +23,7 @@ cdef class Knots:
     """The distinct x of some curves, whose rows are sorted.
 
     Curve j has rows row_offsets[j]:row_offsets[j + 1], and knots likewise. `x` gets the knots.
+    `repeats` tells which curves have the x and w of the one before, or is None.
     """
 
     cdef const double[::1] row_x, row_y, row_w
@@ -34,6 +37,7 @@ cdef class Knots:
     def __init__(
         self, const double[::1] x not None, const double[::1] y not None, const double[::1] w,
         const Py_ssize_t[::1] row_offsets not None, const Py_ssize_t[::1] knot_offsets not None,
+        const unsigned char[::1] repeats,
     ):
         self.n_curves = row_offsets.shape[0] - 1
         cdef Py_ssize_t curve, n_knots = knot_offsets[self.n_curves]
@@ -52,7 +56,13 @@ cdef class Knots:
                 frame.first_row, frame.first = row_offsets[curve], knot_offsets[curve]
                 frame.n_rows = row_offsets[curve + 1] - frame.first_row
                 frame.count = knot_offsets[curve + 1] - frame.first
+                frame.pattern = curve
+                if repeats is not None and repeats[curve]:
+                    frame.pattern = self.frames[curve - 1].pattern
                 self.prepare(frame)
+            for curve in range(self.n_curves - 1, 0, -1):
+                if self.frames[curve].pattern != curve:
+                    self.frames[curve - 1].n_followers = self.frames[curve].n_followers + 1
 
     def __dealloc__(self):
         PyMem_RawFree(self.frames)

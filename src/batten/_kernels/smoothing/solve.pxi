@@ -72,6 +72,9 @@ cdef class Solver:
     cdef double[:, ::1] table
     cdef const int32_t* label
     cdef Py_ssize_t fold
+    cdef Py_ssize_t n_problems
+    cdef bint alike  # whether all problems have one x, w and λ
+    cdef SharedKnot shared[SEGMENT]
 
     def __cinit__(self, Knots knots not None, Py_ssize_t most_segments, int n_threads):
         self.knots, self.n_threads = knots, n_threads
@@ -83,7 +86,7 @@ cdef class Solver:
         PyMem_RawFree(self.runs)
 
     cdef void reset(self) noexcept nogil:
-        self.n_segments = self.n_runs = self.n_steps = 0
+        self.n_segments = self.n_runs = self.n_steps = self.n_problems = 0
 
     cdef void add(self, const Frame* f, Py_ssize_t problem, double lam) noexcept nogil:
         cdef Py_ssize_t i, count = ceil_div(f.count, SEGMENT), length = ceil_div(f.count, count)
@@ -98,6 +101,11 @@ cdef class Solver:
             self.runs[self.n_runs] = Run(first, 1, count - 1)
             self.runs[self.n_runs + 1] = Run(first + count - 1, -1, count - 1)
             self.n_runs += 2
+        self.alike = self.n_problems == 0 or (
+            self.alike and f.pattern == self.segments.frame.pattern
+            and first.precision == self.segments.precision
+        )
+        self.n_problems += 1
         self.n_segments += count
         self.n_steps += f.count
 
@@ -105,8 +113,45 @@ cdef class Solver:
         self.goal = goal
         cdef double ns = 6.0 * self.n_steps
         spread(run_to_segments, <void*>self, ceil_div(self.n_runs, LANES), ns, self.n_threads)
-        spread(join_segments, <void*>self, ceil_div(self.n_segments, LANES), ns, self.n_threads)
-        return 0
+        if goal == COEFFICIENTS and self.alike and self.n_problems > 2 * LANES:
+            self.join_alike()
+            return 0
+        return spread(
+            join_segments, <void*>self, ceil_div(self.n_segments, LANES), ns, self.n_threads
+        )
+
+    cdef void join_alike(self) noexcept nogil:
+        """Factor each segment once, and take it for a curve in each lane."""
+        cdef Py_ssize_t place, group, side, k, per_problem = self.n_segments // self.n_problems
+        cdef Py_ssize_t first[LANES]
+        cdef Segment* in_lane[LANES]
+        cdef const Segment* lead
+        cdef Pulls pulls[SEGMENT]
+        cdef Side ends[2]
+        cdef lanes totals[2]
+        for place in range(per_problem):
+            lead = self.segments + place
+            for group in range(ceil_div(self.n_problems, LANES)):
+                for k in range(LANES):
+                    in_lane[k] = self.segments + place
+                    in_lane[k] += per_problem * min(group * LANES + k, self.n_problems - 1)
+                    first[k] = in_lane[k].first
+                for side in range(2):
+                    for k in range(LANES):  # the first pass may have scaled the states differently
+                        load_side(&ends[side], k, in_lane[k].sides[side])
+                    scale_side(&ends[side], splat(lead.sides[side][0]) / ends[side].e)
+                if group == 0:
+                    record_costs(
+                        span(self.knots.gap, lead.first, lead.count + 1),
+                        span(self.knots.w, lead.first, lead.count), lead.count, lead.precision,
+                        ends, self.shared,
+                    )
+                join_shared(
+                    self.shared, lead.count, self.knots.gap[lead.first + lead.count],
+                    &self.knots.y[0], first, ends, pulls, totals,
+                )
+                for k in range(LANES):
+                    self.finish(in_lane[k], k, totals[0], totals[1], <double*>pulls, sizeof(Pulls))
 
     cdef void run_lanes(self, Run* runs, Py_ssize_t n_runs) noexcept nogil:
         cdef Py_ssize_t blank = self.knots.gap.shape[0] - 1
@@ -199,58 +244,44 @@ cdef class Solver:
         cdef Side left, right = ends[1]
 
         # Each knot's results overwrite the state that arrived there.
-        cdef lanes omega, y, without, variance, value, inverse, residual
-        cdef lanes df = splat(0), rss = splat(0)
+        cdef lanes omega, y, df = splat(0), rss = splat(0)
         cdef lanes* out
         cdef bint coefficients = self.goal == COEFFICIENTS
         for i in range(length - 1, -1, -1):
             cross_gap(&right, h)
             left, out = arrivals[i].side, <lanes*>&arrivals[i]
             h, omega, y = arrivals[i].gap, arrivals[i].omega, arrivals[i].y
-            # These three leave the knot's own rows out, so 1 - leverage is not a difference.
-            without = determinant(&left, &right)
-            variance = value_variance(&left, &right)
-            value = value_part(&left, &right) + value_part(&right, &left)
-            inverse = 1 / (without + omega * variance)
-            if coefficients:
-                residual = (y * without - value) * inverse
-                rss += omega * residual * residual
-                df += omega * variance * inverse
-                take_knot(&left, omega, y)
-                out[0] = (value + omega * y * variance) * inverse
-                out[1] = (slope_part(&left, &right) - slope_part(&right, &left)) * inverse
-                out[2] = (second_part(&left, &right) + second_part(&right, &left)) * inverse
-                out[3] = (third_part(&left, &right) - third_part(&right, &left)) * inverse
-            else:
-                out[0], out[1], out[2] = value * inverse, without * inverse, variance * inverse
+            join_sides(&left, &right, omega, y, coefficients, out, &df, &rss)
             take_knot(&right, omega, y)
             keep_in_range(&right)
 
         for k in range(n_lanes):
             if coefficients:
-                segments[k].df = lane(&df)[k]
-                segments[k].loss = lane(&rss)[k] / segments[k].precision
-                self.write_table(segments + k, <double*>arrivals + k)
+                self.finish(segments + k, k, df, rss, <double*>arrivals, sizeof(Arrival))
             else:
                 segments[k].loss = self.validation_loss(segments + k, <double*>arrivals + k)
 
-    cdef void write_table(self, const Segment* segment, const double* joined) noexcept nogil:
-        """Turn derivatives in the sweep's units into Taylor coefficients in the user's."""
+    cdef inline void finish(
+        self, Segment* segment, Py_ssize_t k, lanes df, lanes rss, const double* joined, size_t step
+    ) noexcept nogil:
+        """Turn lane k's derivatives in the sweep's units into Taylor coefficients in the user's."""
+        segment.df, segment.loss = lane(&df)[k], lane(&rss)[k] / segment.precision
+        joined += k
         cdef Frame f = segment.frame[0]
         cdef const double* x = self.knots.positions(&f) + (segment.first - f.first)
         cdef double unit = 1 / f.y_scale, per_x = unit * f.x_scale
         cdef double per_x2 = per_x * f.x_scale / 2, per_x3 = per_x2 * f.x_scale / 3
-        cdef double* row
+        cdef double* row = &self.table[segment.first + segment.count - 1, 0]
         cdef Py_ssize_t i
         if segment.precision == 1 / f.most_lam:
             per_x2 = per_x3 = 0
+        row -= 4 * (segment.count - 1)
         for i in range(segment.count):
-            row = &self.table[segment.first + i, 0]
             row[0] = f.level + (f.slope * (x[i] - f.centre) + joined[0] * unit)
             row[1] = f.slope + joined[LANES] * per_x
             row[2] = joined[2 * LANES] * per_x2
             row[3] = joined[3 * LANES] * per_x3
-            joined += sizeof(Arrival) // sizeof(double)
+            joined, row = joined + step // sizeof(double), row + 4
 
     cdef double validation_loss(self, const Segment* segment, const double* joined) noexcept nogil:
         """The weighted squared error of predicting rows from a fit that did not see them."""

@@ -98,3 +98,25 @@ cdef inline lanes second_part(const Side* p, const Side* q) noexcept nogil:
 
 cdef inline lanes third_part(const Side* p, const Side* q) noexcept nogil:
     return p.S * q.b + p.G * q.a + p.U * q.d
+
+
+cdef inline void join_sides(
+    Side* left, const Side* right, lanes omega, lanes y, bint coefficients, lanes* out,
+    lanes* df, lanes* rss,
+) noexcept nogil:
+    """Find f to f‴ at a knot that both sides have reached, or else what validation needs."""
+    # These three leave the knot's own rows out, so 1 - leverage is not a difference.
+    cdef lanes without = determinant(left, right), variance = value_variance(left, right)
+    cdef lanes value = value_part(left, right) + value_part(right, left)
+    cdef lanes inverse = 1 / (without + omega * variance), residual
+    if not coefficients:
+        out[0], out[1], out[2] = value * inverse, without * inverse, variance * inverse
+        return
+    residual = (y * without - value) * inverse
+    rss[0] += omega * residual * residual
+    df[0] += omega * variance * inverse
+    take_knot(left, omega, y)
+    out[0] = (value + omega * y * variance) * inverse
+    out[1] = (slope_part(left, right) - slope_part(right, left)) * inverse
+    out[2] = (second_part(left, right) + second_part(right, left)) * inverse
+    out[3] = (third_part(left, right) - third_part(right, left)) * inverse
