@@ -87,7 +87,18 @@ def test_wide_form(model, gaps, weights):
         assert_matches(fit, column, model().fit(x, y[:, column], own))
 
 
+@pytest.mark.parametrize("name", ["penalised", "periodic", "spline basis", "knots by folds"])
+def test_a_shared_factor_serves_any_y(name, monkeypatch):
+    monkeypatch.setattr(batch, "BLOCK_ROWS", 1 << 20)
+    x, y = wide_curves(90, 9)
+    y[:, 3], y[:, 4], y[:, 6] = 2 + 1e-7 * y[:, 3] + x, 1e9 * y[:, 4], y[:, 5]
+    fit = VARIANTS[name]().fit(x, y, 1 + x)
+    for column in range(9):
+        assert_matches(fit, column, VARIANTS[name]().fit(x, y[:, column], 1 + x))
+
+
 def test_shared_x_matches_scipy():
+    batch.BLOCK_ROWS = 1 << 20  # the fixture puts it back
     x, y = wide_curves(300, 37)
     x = np.linspace(0, 1, len(x))
     expected = make_smoothing_spline(x, y, lam=1e-3)
@@ -97,9 +108,11 @@ def test_shared_x_matches_scipy():
 
 
 @pytest.mark.parametrize("lam", [None, 1e-4])
-@pytest.mark.parametrize("n", [2, 3, 50, 400])
-def test_sharing_x_changes_no_bit(lam, n):
+@pytest.mark.parametrize("n", [2, 3, 50, 700])
+def test_sharing_x_changes_no_bit(lam, n, monkeypatch):
+    monkeypatch.setattr(batch, "BLOCK_ROWS", 1 << 20)
     x, y = wide_curves(n, 13)
+    y[:, 2] *= 1e30
     y[:, 5] = 7
     fit = bt.SmoothingSpline(lam).fit(x, y)
     for column in range(13):

@@ -43,6 +43,17 @@ def labels_from_frame_library(values: Data) -> tuple[NDArray[Any], NDArray[Any] 
         return np.asarray(levels), np.asarray(codes)
     if not isinstance(series, nw.Series):
         return np.asarray(values), None
+    if series.implementation.is_polars() and series.dtype in (nw.String, nw.Categorical, nw.Enum):
+        # Polars' own numbering of categories is several times faster than a replacement.
+        categories = series.cast(nw.Categorical).to_native()
+        codes, seen = (
+            categories.to_physical().cast(int).fill_null(-1),
+            categories.drop_nulls().unique(),
+        )
+        numbers = seen.to_physical().to_numpy()
+        places = np.full(numbers.max(initial=0) + 2, -1, np.int32)
+        places[numbers] = np.arange(len(numbers))
+        return np.array(seen.to_list(), str), places[codes.to_numpy()]
     if series.dtype in (nw.Categorical, nw.Enum):
         series = series.cast(nw.String)
     if series.dtype != nw.String and not series.null_count():

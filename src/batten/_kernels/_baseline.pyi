@@ -157,7 +157,13 @@ def df_cost(n: float) -> float: ...
 
 class Knots:
     def __init__(
-        self, x: Floats, y: Floats, w: Floats | None, row_offsets: Indices, knot_offsets: Indices, repeats: Flags | None
+        self,
+        x: Floats,
+        y: Floats,
+        w: Floats | None,
+        row_offsets: Indices,
+        knot_offsets: Indices,
+        repeats: Flags | None,
     ) -> None: ...
     @property
     def distinct_x(self) -> Floats: ...

@@ -21,6 +21,7 @@ cdef void gather_column(
     else:
         for i in range(count):
             out[i] = (<double*>(values + (first + i) * step))[0]
+            prefetch(values + (first + i) * step + 64)  # for the curves to the right
 
 
 cdef inline void gather_rows(

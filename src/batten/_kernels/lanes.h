@@ -6,6 +6,7 @@
 #define LANES 4
 typedef __m256d lanes;
 #define splat _mm256_set1_pd
+#define multiply_add _mm256_fmadd_pd
 #define gather(v, at) _mm256_set_pd((v)[(at)[3]], (v)[(at)[2]], (v)[(at)[1]], (v)[(at)[0]])
 #define choose(sign, a, b) _mm256_blendv_pd(b, a, sign)
 #define lanes_min _mm256_min_pd
@@ -35,8 +36,18 @@ typedef double lanes;
 #define any_above(v, limit) ((v) > (limit))
 #endif
 
+#ifndef multiply_add
+#define multiply_add(a, b, c) ((a) * (b) + (c))
+#endif
+
 static inline lanes load(const double *from) { lanes v; memcpy(&v, from, sizeof v); return v; }
 static inline void store(double *to, lanes v) { memcpy(to, &v, sizeof v); }
+
+#if defined(__GNUC__)
+#define prefetch __builtin_prefetch
+#else
+#define prefetch(address)
+#endif
 
 #if defined(__GNUC__) && defined(__x86_64__)
 #define cpu_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))

@@ -4,6 +4,7 @@ cdef extern from "lanes.h" nogil:
     enum: LANES
     ctypedef double lanes
     lanes splat(double value)
+    lanes multiply_add(lanes a, lanes b, lanes c)
     lanes load(const double* source)
     lanes gather(const double* source, const Py_ssize_t* at)
     void store(double* target, lanes values)
@@ -12,6 +13,7 @@ cdef extern from "lanes.h" nogil:
     lanes lanes_max(lanes a, lanes b)
     bint any_above(lanes values, double limit)
     bint cpu_has_avx2()
+    void prefetch(const void* address)
 
 cdef extern from *:
     """

@@ -175,8 +175,8 @@ cdef class LeastSquares:
                 powers(block.u[i], block.v[i], p.degree, b)
                 for j in range(width):
                     for k in range(terms):
-                        self.listed[self.n_listed * padded + j] += (
-                            block.w[i] * lane(&b[k])[0] * self.space.basis[(s * width + j) * terms + k]
+                        self.listed[self.n_listed * padded + j] += block.w[i] * (
+                            lane(&b[k])[0] * self.space.basis[(s * width + j) * terms + k]
                         )
                 self.firsts[self.n_listed] = self.space.first[s]
                 self.n_listed += 1

@@ -129,7 +129,7 @@ cdef class SplineFamily:
         return True
 
     cdef inline Py_ssize_t first_above(self, Py_ssize_t row, double x) noexcept nogil:
-        """From `row` on. Quantiles lie about equally many rows apart, so that is the first guess."""
+        """From `row` on. Quantiles lie about equally many rows apart, which gives a first guess."""
         cdef Py_ssize_t guess = min(row + self.n // (self.space.n_knots + 1) - 2, self.n - 1)
         if guess > row and self.ordered[guess] <= x:
             row = guess

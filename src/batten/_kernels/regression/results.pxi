@@ -111,7 +111,8 @@ cdef class SplineResults:
         for row in range(first, stop):
             s += s + 1 < self.space.n_spans and self.break_data[row] >= self.space.breaks[s + 1]
             self.write_series(s, self.break_data[row])
-        memcpy(self.error_data + stop * size, self.error_data + first * size, 8 * (stop - first) * size)
+        cdef double* errors = self.error_data
+        memcpy(errors + stop * size, errors + first * size, 8 * (stop - first) * size)
         return 0
 
     cdef inline int write_series(self, Py_ssize_t s, double x) except -1 nogil:

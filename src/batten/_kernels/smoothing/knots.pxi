@@ -179,6 +179,32 @@ cdef inline double precision_at(const Frame* f, double lam) noexcept nogil:
     return 1 / max(min(lam * lam_scale(f), f.most_lam), f.least_lam)
 
 
+cdef struct Units:
+    # From f to f‴ in the sweep's units to Taylor coefficients in the user's.
+    double factor[4]
+    double level, slope, scaled_slope, centre
+
+
+cdef inline Units units_of(const Frame* f, double precision) noexcept nogil:
+    cdef Units units
+    units.level, units.slope, units.centre = f.level, f.slope, f.centre
+    units.factor[0], units.scaled_slope = 1 / f.y_scale, f.slope * f.y_scale
+    units.factor[1] = units.factor[0] * f.x_scale
+    units.factor[2] = units.factor[1] * f.x_scale / 2 * (precision != 1 / f.most_lam)
+    units.factor[3] = units.factor[2] * f.x_scale / 3
+    return units
+
+
+cdef inline void write_taylor(
+    const Units* units, double x, const double* joined, double* row
+) noexcept nogil:
+    cdef double value = units.scaled_slope * (x - units.centre) + joined[0]
+    row[0], row[1], row[2], row[3] = (
+        units.level + value * units.factor[0], units.slope + joined[LANES] * units.factor[1],
+        joined[2 * LANES] * units.factor[2], joined[3 * LANES] * units.factor[3],
+    )
+
+
 cdef struct LineSums:
     double w, x, y, xx, xy
 

@@ -8,10 +8,13 @@ cdef struct Costs:
 
 cdef struct SharedKnot:
     Costs left, right  # on reaching the knot
-    double gap, omega
+    double before, after, omega  # the gaps beside it, and its precision
+    double without, variance, inverse
 
 cdef struct Pulls:
-    lanes M, U, G, S, y
+    lanes left[4]  # M, U, G and S on reaching a knot
+    lanes right[4]
+    lanes y
 
 
 cdef inline Costs costs_of(Side s) noexcept nogil:
@@ -23,49 +26,84 @@ cdef inline void set_costs(Side* s, const Costs* costs) noexcept nogil:
     s.a, s.d = splat(costs.a), splat(costs.d)
 
 
+cdef inline void set_pulls(Side* s, const lanes* pulls) noexcept nogil:
+    s.M, s.U, s.G, s.S = pulls[0], pulls[1], pulls[2], pulls[3]
+
+
 cdef void record_costs(
     const double* gap, const double* w, Py_ssize_t count, double precision, const Side* ends,
     SharedKnot* knots,
 ) noexcept nogil:
     cdef Side left = ends[0], right = ends[1]
     cdef Py_ssize_t i, mirror
+    cdef Balance at
     for i in range(count):
         mirror = count - 1 - i
         cross_gap(&left, splat(gap[i]))
         cross_gap(&right, splat(gap[mirror + 1]))
         knots[i].left, knots[mirror].right = costs_of(left), costs_of(right)
-        knots[i].gap, knots[i].omega = gap[i], w[i] * precision
+        knots[i].before, knots[i].after, knots[i].omega = gap[i], gap[i + 1], w[i] * precision
         take_knot(&left, splat(w[i] * precision), splat(0))
         take_knot(&right, splat(w[mirror] * precision), splat(0))
         keep_in_range(&left)
         keep_in_range(&right)
+    for i in range(count):
+        set_costs(&left, &knots[i].left)
+        set_costs(&right, &knots[i].right)
+        at = balance_of(&left, &right, splat(knots[i].omega))
+        knots[i].without, knots[i].variance = lane(&at.without)[0], lane(&at.variance)[0]
+        knots[i].inverse = lane(&at.inverse)[0]
+
+
+cdef inline void step_shared(
+    Side* s, double gap, const Costs* costs, double omega, lanes y, lanes* pulls
+) noexcept nogil:
+    cross_gap(s, splat(gap))
+    set_costs(s, costs)
+    pulls[0], pulls[1], pulls[2], pulls[3] = s.M, s.U, s.G, s.S
+    take_knot(s, splat(omega), y)
+    keep_in_range(s)
+
+
+cdef void sweep_shared(
+    const SharedKnot* knots, Py_ssize_t count, const double* y, const Py_ssize_t* first,
+    const Side* ends, Pulls* pulls,
+) noexcept nogil:
+    """Sweep a curve in each lane, from both ends at once so that the two chains overlap."""
+    cdef Side left = ends[0], right = ends[1]
+    cdef Py_ssize_t i, j
+    for i in range(count):
+        pulls[i].y = gather(y + i, first)
+    for i in range(count):
+        j = count - 1 - i
+        step_shared(
+            &left, knots[i].before, &knots[i].left, knots[i].omega, pulls[i].y, pulls[i].left
+        )
+        step_shared(
+            &right, knots[j].after, &knots[j].right, knots[j].omega, pulls[j].y, pulls[j].right
+        )
 
 
 cdef void join_shared(
-    const SharedKnot* knots, Py_ssize_t count, double last_gap, const double* y,
-    const Py_ssize_t* first, const Side* ends, Pulls* pulls, lanes* totals,
+    const SharedKnot* knots, Py_ssize_t count, const Pulls* pulls, const double* x,
+    const Units* units, double** rows, lanes* found,
 ) noexcept nogil:
-    """Sweep a curve in each lane. Each knot's derivatives replace its `pulls`."""
-    cdef Side left = ends[0], right = ends[1]
-    cdef lanes df = splat(0), rss = splat(0), h = splat(last_gap), values, omega
-    cdef Py_ssize_t i
-    for i in range(count):
-        values = gather(y + i, first)
-        cross_gap(&left, splat(knots[i].gap))
-        set_costs(&left, &knots[i].left)
-        pulls[i] = Pulls(left.M, left.U, left.G, left.S, values)
-        take_knot(&left, splat(knots[i].omega), values)
-        keep_in_range(&left)
+    cdef Side left, right
+    cdef Balance at
+    cdef lanes out[4]
+    cdef lanes totals[2]
+    cdef Py_ssize_t i, k
+    totals[0] = totals[1] = splat(0)
     for i in range(count - 1, -1, -1):
-        cross_gap(&right, h)
-        set_costs(&right, &knots[i].right)
         set_costs(&left, &knots[i].left)
-        left.M, left.U, left.G, left.S = pulls[i].M, pulls[i].U, pulls[i].G, pulls[i].S
-        h, omega, values = splat(knots[i].gap), splat(knots[i].omega), pulls[i].y
-        join_sides(&left, &right, omega, values, True, <lanes*>&pulls[i], &df, &rss)
-        take_knot(&right, omega, values)
-        keep_in_range(&right)
-    totals[0], totals[1] = df, rss
+        set_costs(&right, &knots[i].right)
+        set_pulls(&left, pulls[i].left)
+        set_pulls(&right, pulls[i].right)
+        at = Balance(splat(knots[i].without), splat(knots[i].variance), splat(knots[i].inverse))
+        join_sides(&left, &right, at, splat(knots[i].omega), pulls[i].y, out, totals)
+        for k in range(LANES):
+            write_taylor(units + k, x[i], <double*>out + k, rows[k] + 4 * i)
+    found[0], found[1] = totals[0], totals[1]
 
 
 # The search puts a λ in each lane. It keeps the costs of the first rounds that a run of such

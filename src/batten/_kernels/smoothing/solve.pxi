@@ -60,6 +60,10 @@ cdef inline void save_side(Side side, Py_ssize_t k, double* values) noexcept nog
         values[i] = (<double*>&side)[i * LANES + k]
 
 
+cdef inline void keep_totals(Segment* segment, Py_ssize_t k, lanes df, lanes rss) noexcept nogil:
+    segment.df, segment.loss = lane(&df)[k], lane(&rss)[k] / segment.precision
+
+
 cdef class Solver:
     """Collects problems on one set of knots, and solves them together."""
 
@@ -126,6 +130,8 @@ cdef class Solver:
         cdef Py_ssize_t first[LANES]
         cdef Segment* in_lane[LANES]
         cdef const Segment* lead
+        cdef double* rows[LANES]
+        cdef Units units[LANES]
         cdef Pulls pulls[SEGMENT]
         cdef Side ends[2]
         cdef lanes totals[2]
@@ -135,7 +141,8 @@ cdef class Solver:
                 for k in range(LANES):
                     in_lane[k] = self.segments + place
                     in_lane[k] += per_problem * min(group * LANES + k, self.n_problems - 1)
-                    first[k] = in_lane[k].first
+                    first[k], rows[k] = in_lane[k].first, self.rows_of(in_lane[k])
+                    units[k] = units_of(in_lane[k].frame, lead.precision)
                 for side in range(2):
                     for k in range(LANES):  # the first pass may have scaled the states differently
                         load_side(&ends[side], k, in_lane[k].sides[side])
@@ -146,12 +153,10 @@ cdef class Solver:
                         span(self.knots.w, lead.first, lead.count), lead.count, lead.precision,
                         ends, self.shared,
                     )
-                join_shared(
-                    self.shared, lead.count, self.knots.gap[lead.first + lead.count],
-                    &self.knots.y[0], first, ends, pulls, totals,
-                )
+                sweep_shared(self.shared, lead.count, &self.knots.y[0], first, ends, pulls)
+                join_shared(self.shared, lead.count, pulls, self.x_of(lead), units, rows, totals)
                 for k in range(LANES):
-                    self.finish(in_lane[k], k, totals[0], totals[1], <double*>pulls, sizeof(Pulls))
+                    keep_totals(in_lane[k], k, totals[0], totals[1])
 
     cdef void run_lanes(self, Run* runs, Py_ssize_t n_runs) noexcept nogil:
         cdef Py_ssize_t blank = self.knots.gap.shape[0] - 1
@@ -244,44 +249,45 @@ cdef class Solver:
         cdef Side left, right = ends[1]
 
         # Each knot's results overwrite the state that arrived there.
-        cdef lanes omega, y, df = splat(0), rss = splat(0)
+        cdef lanes omega, y
+        cdef lanes totals[2]
+        cdef Balance at
+        totals[0] = totals[1] = splat(0)
         cdef lanes* out
         cdef bint coefficients = self.goal == COEFFICIENTS
         for i in range(length - 1, -1, -1):
             cross_gap(&right, h)
             left, out = arrivals[i].side, <lanes*>&arrivals[i]
             h, omega, y = arrivals[i].gap, arrivals[i].omega, arrivals[i].y
-            join_sides(&left, &right, omega, y, coefficients, out, &df, &rss)
+            at = balance_of(&left, &right, omega)
+            if coefficients:
+                join_sides(&left, &right, at, omega, y, out, totals)
+            else:
+                out[0] = (value_part(&left, &right) + value_part(&right, &left)) * at.inverse
+                out[1], out[2] = at.without * at.inverse, at.variance * at.inverse
             take_knot(&right, omega, y)
             keep_in_range(&right)
 
         for k in range(n_lanes):
             if coefficients:
-                self.finish(segments + k, k, df, rss, <double*>arrivals, sizeof(Arrival))
+                keep_totals(segments + k, k, totals[0], totals[1])
+                self.write_table(segments + k, <double*>arrivals + k)
             else:
                 segments[k].loss = self.validation_loss(segments + k, <double*>arrivals + k)
 
-    cdef inline void finish(
-        self, Segment* segment, Py_ssize_t k, lanes df, lanes rss, const double* joined, size_t step
-    ) noexcept nogil:
-        """Turn lane k's derivatives in the sweep's units into Taylor coefficients in the user's."""
-        segment.df, segment.loss = lane(&df)[k], lane(&rss)[k] / segment.precision
-        joined += k
-        cdef Frame f = segment.frame[0]
-        cdef const double* x = self.knots.positions(&f) + (segment.first - f.first)
-        cdef double unit = 1 / f.y_scale, per_x = unit * f.x_scale
-        cdef double per_x2 = per_x * f.x_scale / 2, per_x3 = per_x2 * f.x_scale / 3
-        cdef double* row = &self.table[segment.first + segment.count - 1, 0]
+    cdef inline const double* x_of(self, const Segment* segment) noexcept nogil:
+        return self.knots.positions(segment.frame) + (segment.first - segment.frame.first)
+
+    cdef inline double* rows_of(self, const Segment* segment) noexcept nogil:
+        return &self.table[segment.first + segment.count - 1, 0] - 4 * (segment.count - 1)
+
+    cdef void write_table(self, const Segment* segment, const double* joined) noexcept nogil:
+        cdef Units units = units_of(segment.frame, segment.precision)
+        cdef const double* x = self.x_of(segment)
+        cdef double* rows = self.rows_of(segment)
         cdef Py_ssize_t i
-        if segment.precision == 1 / f.most_lam:
-            per_x2 = per_x3 = 0
-        row -= 4 * (segment.count - 1)
         for i in range(segment.count):
-            row[0] = f.level + (f.slope * (x[i] - f.centre) + joined[0] * unit)
-            row[1] = f.slope + joined[LANES] * per_x
-            row[2] = joined[2 * LANES] * per_x2
-            row[3] = joined[3 * LANES] * per_x3
-            joined, row = joined + step // sizeof(double), row + 4
+            write_taylor(&units, x[i], joined + i * (sizeof(Arrival) // 8), rows + 4 * i)
 
     cdef double validation_loss(self, const Segment* segment, const double* joined) noexcept nogil:
         """The weighted squared error of predicting rows from a fit that did not see them."""

@@ -76,47 +76,55 @@ cdef inline void keep_in_range(Side* s) noexcept nogil:
 # Joining the two sides at one x. Each side's own x runs towards the join, so a derivative of odd
 # order takes the right side's part with a minus sign. All are over `determinant`.
 
+cdef inline lanes products(lanes a, lanes b, lanes c, lanes d, lanes e, lanes f) noexcept nogil:
+    """ab + cd + ef. Left to itself, the compiler would round it differently in different loops."""
+    return multiply_add(e, f, multiply_add(c, d, a * b))
+
+
 cdef inline lanes determinant(const Side* p, const Side* q) noexcept nogil:
-    return p.d * q.e + p.e * q.d + p.a * q.c + p.c * q.a + (p.b + p.b) * q.b
+    return products(p.d, q.e, p.e, q.d, p.a, q.c) + multiply_add(p.c, q.a, (p.b + p.b) * q.b)
 
 
 cdef inline lanes value_variance(const Side* p, const Side* q) noexcept nogil:
-    return p.c * q.e + p.e * q.c
+    return multiply_add(p.c, q.e, p.e * q.c)
 
 
 cdef inline lanes value_part(const Side* p, const Side* q) noexcept nogil:
-    return p.G * q.e + p.U * q.c + p.M * q.b
+    return products(p.G, q.e, p.U, q.c, p.M, q.b)
 
 
 cdef inline lanes slope_part(const Side* p, const Side* q) noexcept nogil:
-    return p.S * q.e - p.U * q.b - p.M * q.a
+    return products(p.S, q.e, -p.U, q.b, -p.M, q.a)
 
 
 cdef inline lanes second_part(const Side* p, const Side* q) noexcept nogil:
-    return p.M * q.d - p.S * q.c - p.G * q.b
+    return products(p.M, q.d, -p.S, q.c, -p.G, q.b)
 
 
 cdef inline lanes third_part(const Side* p, const Side* q) noexcept nogil:
-    return p.S * q.b + p.G * q.a + p.U * q.d
+    return products(p.S, q.b, p.G, q.a, p.U, q.d)
+
+
+cdef struct Balance:
+    # The first two leave the knot's own rows out, so 1 - leverage is not a difference.
+    lanes without, variance, inverse
+
+
+cdef inline Balance balance_of(const Side* left, const Side* right, lanes omega) noexcept nogil:
+    cdef lanes without = determinant(left, right), variance = value_variance(left, right)
+    return Balance(without, variance, 1 / multiply_add(omega, variance, without))
 
 
 cdef inline void join_sides(
-    Side* left, const Side* right, lanes omega, lanes y, bint coefficients, lanes* out,
-    lanes* df, lanes* rss,
+    Side* left, const Side* right, Balance at, lanes omega, lanes y, lanes* out, lanes* totals
 ) noexcept nogil:
-    """Find f to f‴ at a knot that both sides have reached, or else what validation needs."""
-    # These three leave the knot's own rows out, so 1 - leverage is not a difference.
-    cdef lanes without = determinant(left, right), variance = value_variance(left, right)
+    """Find f to f‴ at a knot that both sides have reached, and add to the df and the RSS."""
     cdef lanes value = value_part(left, right) + value_part(right, left)
-    cdef lanes inverse = 1 / (without + omega * variance), residual
-    if not coefficients:
-        out[0], out[1], out[2] = value * inverse, without * inverse, variance * inverse
-        return
-    residual = (y * without - value) * inverse
-    rss[0] += omega * residual * residual
-    df[0] += omega * variance * inverse
+    cdef lanes residual = (y * at.without - value) * at.inverse
+    totals[0] += omega * at.variance * at.inverse
+    totals[1] += omega * residual * residual
     take_knot(left, omega, y)
-    out[0] = (value + omega * y * variance) * inverse
-    out[1] = (slope_part(left, right) - slope_part(right, left)) * inverse
-    out[2] = (second_part(left, right) + second_part(right, left)) * inverse
-    out[3] = (third_part(left, right) - third_part(right, left)) * inverse
+    out[0] = (value + omega * y * at.variance) * at.inverse
+    out[1] = (slope_part(left, right) - slope_part(right, left)) * at.inverse
+    out[2] = (second_part(left, right) + second_part(right, left)) * at.inverse
+    out[3] = (third_part(left, right) - third_part(right, left)) * at.inverse
