@@ -10,6 +10,10 @@ from ._bases.splines import (
     TruncatedPowerBasis,
 )
 from ._errors import BattenWarning, NotFittedError
+from ._gam.effects import Effect
+from ._gam.terms import Terms, factor, linear, random, s, te, term
+from ._models.gam import GAM
+from ._models.logistic import LogisticGAM
 from ._input.per_curve import PerCurve
 from ._models.basis_regression import BasisRegression
 from ._models.curve_model import Peak
@@ -59,6 +63,6 @@ __all__ = [
     "Summary",
     "Table",
     "TruncatedPowerBasis",
-    "anova",
+    "anova", "GAM", "LogisticGAM", "Effect", "Terms", "factor", "linear", "random", "s", "te", "term",
     "interpolate",
 ]

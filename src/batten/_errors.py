@@ -11,6 +11,11 @@ class BattenWarning(UserWarning):
 class NotFittedError(ValueError, AttributeError):
     """A model was asked for a result before ``fit`` was called."""
 
+    @classmethod
+    def of(cls, model: object) -> "NotFittedError":
+        """The error for a given model."""
+        return cls(f"This {type(model).__name__} is not fitted yet: call fit first")
+
 
 class DataError(ValueError):
     """The settings are valid, but one curve's data cannot carry them."""

@@ -86,7 +86,7 @@ class Basis(Estimator, ABC):
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "_clock"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first")
+            raise NotFittedError.of(self)
 
     @property
     def columns_(self) -> list[str]:

@@ -173,17 +173,6 @@ class Solution(ABC):
         best = reached[np.searchsorted(reached, firsts)]
         return np.array([x[best], y[best]])
 
-    def has_rows_of(self, other: Solution) -> bool:
-        """Whether both are fits of one curve to the same rows, as far as they remember."""
-        if not len(self.n_rows) == len(other.n_rows) == 1 or self.n_rows != other.n_rows:
-            return False
-        weight, other_weight = (s.statistics[0, kernels.Statistic.WEIGHT] for s in (self, other))
-        mine, theirs = np.sort(self.rows.y), np.sort(other.rows.y)
-        sampled = min(len(mine), len(theirs)) < self.n_rows[0]
-        return bool(np.isclose(weight, other_weight, atol=0)) and (
-            sampled or np.array_equal(mine, theirs)
-        )
-
     def explain_failure(self, data: Dataset) -> str:
         """Why a lone curve could not be fitted."""
         return FAILURES[kernels.Status(int(self.statistics[0, kernels.Statistic.STATUS]))][1]

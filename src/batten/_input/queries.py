@@ -70,9 +70,3 @@ class Query:
         if self.on_grid:
             return values
         return values[0] if self.codes is None else values[self.codes].reshape(self.shape)
-
-    def for_points(self, values: Floats) -> Any:
-        """A value for each x, likewise."""
-        if not values.ndim:
-            return values
-        return values.reshape((*self.shape[:-1], 1) if self.on_grid else self.shape)

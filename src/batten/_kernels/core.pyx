@@ -44,3 +44,6 @@ include "regression/passes.pxi"
 include "regression/least_squares.pxi"
 include "regression/fitter.pxi"
 include "regression/results.pxi"
+
+include "additive/strips.pxi"
+include "additive/products.pxi"

@@ -47,6 +47,18 @@ cdef inline Py_ssize_t past_near_ties(const double* x, Py_ssize_t n, Py_ssize_t 
     return last + 1 if (x[last] - x[i]) * ratio < min(before, after) else i + 1
 
 
+def without_near_ties(const double[::1] x not None):
+    """Increasing x, with one value for each run of near-ties."""
+    found = empty_array(x.shape[0])
+    cdef double[::1] kept = found
+    cdef Py_ssize_t i = 0, count = 0, n = x.shape[0]
+    with nogil:
+        while i < n:
+            kept[count] = x[i]
+            count, i = count + 1, past_near_ties(span(x, 0, n), n, i)
+    return found[:count]
+
+
 cdef inline bint all_finite(const double* values, Py_ssize_t count) noexcept nogil:
     # v - v is 0 for a finite v and NaN otherwise. Two sums hide the latency of the addition.
     cdef lanes even = splat(0), odd = splat(0), value

@@ -113,4 +113,4 @@ class BasisRegression(CurveModel[BandedSolution | DenseSolution]):
         rows = [
             (name, f"{value:.6g}") for name, value in zip(names, self._coefficients(), strict=True)
         ]
-        return dataclasses.replace(super().summary(), table=[("Function", "Coefficient"), *rows])
+        return dataclasses.replace(super().summary(), tables=[[("Function", "Coefficient"), *rows]])

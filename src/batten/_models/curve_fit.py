@@ -105,8 +105,7 @@ class CurveFit(Estimator, ABC, Generic[S]):
         try:
             return self._fitted
         except AttributeError:
-            name = type(self).__name__
-            raise NotFittedError(f"This {name} is not fitted yet: call fit first") from None
+            raise NotFittedError.of(self) from None
 
     @property
     def _solution(self) -> Solution:

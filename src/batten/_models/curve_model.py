@@ -16,7 +16,9 @@ from .._input.curves import refuse_bad_rows
 from .._input.labels import read_labels
 from .._input.parameters import check_choice, check_integer, check_number, check_threads
 from .._input.queries import Query
+from .._kernels import kernels
 from .._report import bands
+from .._report.anova import Footing
 from .._report.bands import Band
 from .._report.scores import explained_shares
 from .._report.summary import Summary, describe_spread
@@ -54,6 +56,13 @@ class CurveModel(CurveFit[S]):
     @abstractmethod
     def _describe(self) -> dict[str, str]:
         """The lines of a lone curve's summary that are particular to the model."""
+
+    def _footing(self) -> Footing | None:
+        if self._batch:
+            return None
+        solution = self._solution
+        weight, rss = solution.statistics[0, kernels.Statistic.WEIGHT], solution.root_rss[0] ** 2
+        return Footing("gaussian", self.n_, weight, solution.rows.y, self.n_ - self.df_, rss, self.sigma_**2)
 
     def _query(self, x: Data, by: Data = None) -> Query:
         batch, clock = self._batch, self._results()[1].clock
@@ -125,14 +134,13 @@ class CurveModel(CurveFit[S]):
     def _band(self, query: Query, level: float, deriv: int, kind: str, weights: Data = 1.0) -> Band:
         solution, n_threads = self._solution, check_threads(self.n_threads)
         deriv, kind = check_integer(deriv, "deriv", 0), check_choice(kind, "kind", bands.KINDS)
-        if check_number(level, "level", 0, 1) in (0, 1):
-            raise ValueError(f"level must lie strictly between 0 and 1, but it is {level}")
+        level = bands.check_level(level)
         if kind == "prediction" and deriv:
             raise ValueError("A new row has no derivative: kind='prediction' needs deriv=0")
         mean = query.arrange(solution.evaluate(query.x, query.shares, deriv, n_threads))
         se = query.arrange(solution.unit_errors(query.x, query.shares, deriv, n_threads))
         if kind == "prediction":
-            se = np.sqrt(se * se + 1 / _new_weights(weights, query))
+            se = np.sqrt(se * se + 1 / bands.new_weights(weights, se))
         se *= query.for_curves(solution.sigma)
         if kind == "simultaneous":
             tube = solution.tube(deriv, n_threads)
@@ -163,7 +171,7 @@ class CurveModel(CurveFit[S]):
         query, n_threads = self._query(x, by), check_threads(self.n_threads)
         self._solution.evaluate(query.x, query.shares, 0, n_threads)  # refuses what `predict` does
         errors = query.arrange(self._solution.unit_errors(query.x, query.shares, 0, n_threads))
-        return np.asarray(errors * errors * _new_weights(sample_weight, query, zero_allowed=True))
+        return np.asarray(errors * errors * bands.new_weights(sample_weight, errors, zero_allowed=True))
 
     def integrate(self, a: Data, b: Data) -> Any:
         """Compute the area under the fitted curve.
@@ -337,7 +345,7 @@ class CurveModel(CurveFit[S]):
         labels = batch.groups[:USUAL_PANELS] if labels is None else labels
         shown = read_labels(labels, "labels").numbered_as(batch.groups, "labels")
         check_integer(len(shown := shown[shown >= 0]), "The number of labels", 1, MOST_PANELS)
-        panels = plots.new_panels(ax, len(shown), len(batch.groups))
+        panels = plots.new_panels(ax, len(shown), len(batch.groups), "curves", (2.4, 1.9), 4)
         for panel, index, status in zip(panels, shown, self.status_[shown], strict=True):
             if status == "ok":
                 with warnings.catch_warnings(action="ignore", category=BattenWarning):
@@ -364,13 +372,3 @@ class PiecewiseModel(CurveModel[P]):
     def spline_(self) -> Spline:
         """The fitted curve."""
         return Spline._of(self._lone("spline_").pieces, self._results()[1].clock)
-
-
-def _new_weights(sample_weight: Data, query: Query, zero_allowed: bool = False) -> Any:
-    w = read_numbers(sample_weight, "sample_weight")
-    for_each_value = query.on_grid and w.shape == query.shape and w.ndim == 2
-    if w.ndim and not for_each_value:
-        check_length(query.given, w := as_vector(w, "sample_weight"), "sample_weight")
-    bad = np.isinf(w) | (w < 0 if zero_allowed else w <= 0)
-    refuse_first(bad, w, "sample_weight", "must be finite and positive")
-    return w if for_each_value else query.for_points(w)

@@ -2,17 +2,33 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .table import Table
 
-if TYPE_CHECKING:
-    from .._models.curve_model import CurveModel
+
+class Footing(NamedTuple):
+    """What a fit brings to a comparison. `y` may be a sample, and `scale` is None if it is known."""
+
+    family: str
+    n: int
+    weight: float
+    y: Any
+    residual_df: float
+    deviance: float
+    scale: float | None
+
+    def shares_rows_with(self, other: Footing) -> bool:
+        """As far as both remember them."""
+        if self[:2] != other[:2] or not np.isclose(self.weight, other.weight, atol=0):
+            return False
+        sampled = min(len(self.y), len(other.y)) < self.n
+        return sampled or np.array_equal(np.sort(self.y), np.sort(other.y))
 
 
-def anova(*fits: CurveModel[Any]) -> Table:
+def anova(*fits: Any) -> Table:
     """Test each fit against the one before, as R's ``anova`` does.
 
     Parameters
@@ -26,30 +42,34 @@ def anova(*fits: CurveModel[Any]) -> Table:
     -------
     Table
         A row for each fit, with ``model``, ``residual_df``, ``rss``, and against the row before
-        ``df``, ``sum_sq``, ``F`` and ``p``. Every test takes σ from the last fit.
+        ``df``, ``sum_sq``, ``F`` and ``p``. Every test takes the scale from the largest fit. Beyond
+        the Gaussian family the sums are ``deviance`` and ``change``, and where the scale is known
+        the test is χ² and there is no ``F``.
     """
-    from scipy.special import fdtrc
+    from scipy.special import chdtrc, fdtrc
 
-    if len(fits) < 2 or not all(hasattr(fit, "_results") for fit in fits):
+    if len(fits) < 2 or not all(hasattr(fit, "_footing") for fit in fits):
         raise TypeError("anova takes two or more fitted models, as in anova(small, large)")
-    solutions = [fit._solution for fit in fits]
-    if any(fit._batch for fit in fits) or not all(s.has_rows_of(solutions[0]) for s in solutions):
-        raise ValueError("anova needs fits of one curve each, on the same rows and weights")
-    residual_df = np.concatenate([solution.n_rows - solution.df for solution in solutions])
-    rss = np.concatenate([solution.root_rss**2 for solution in solutions])
-    df, sum_sq = -np.diff(residual_df, prepend=np.nan), -np.diff(rss, prepend=np.nan)
-    if (df <= 0).any():
-        raise ValueError("The fits must come in order of increasing degrees of freedom")
-    if (sum_sq < -1e-9 * rss[0]).any():
-        raise ValueError("The fits are not nested: a larger one has the larger RSS")
+    footings = [fit._footing() for fit in fits]
+    if not all(footing and footing.shares_rows_with(footings[0]) for footing in footings):
+        raise ValueError("anova needs fits of one curve each, on the same rows, weights and family")
+    residual_df, deviance = np.array([(f.residual_df, f.deviance) for f in footings]).T
+    df, change = -np.diff(residual_df, prepend=np.nan), -np.diff(deviance, prepend=np.nan)
+    # With each λ chosen afresh, a further term can leave an additive model no richer than before.
+    if not all(hasattr(fit, "edf_") for fit in fits):
+        if (df <= 0).any():
+            raise ValueError("The fits must come in order of increasing degrees of freedom")
+        if (change < -1e-9 * deviance[0]).any():
+            raise ValueError("The fits are not nested: a larger one has the larger RSS")
+    names = ("rss", "sum_sq") if footings[0].family == "gaussian" else ("deviance", "change")
+    table = Table(model=np.array([repr(fit) for fit in fits]), residual_df=residual_df)
+    table |= {names[0]: deviance, "df": df, names[1]: change}
+    gain, spent = np.maximum(change * np.sign(df), 0), np.where(np.abs(df) > 1e-3, np.abs(df), np.nan)
+    if footings[-1].scale is None:
+        table["p"] = chdtrc(spent, gain)
+        return table
+    richest = footings[residual_df.argmin()]
     with np.errstate(divide="ignore", invalid="ignore"):
-        f = np.maximum(sum_sq, 0) / df / solutions[-1].sigma ** 2
-    return Table(
-        model=np.array([repr(fit) for fit in fits]),
-        residual_df=residual_df,
-        rss=rss,
-        df=df,
-        sum_sq=sum_sq,
-        F=f,
-        p=fdtrc(df, residual_df[-1], f),
-    )
+        table["F"] = gain / spent / richest.scale
+    table["p"] = fdtrc(spent, richest.residual_df, table["F"])
+    return table

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._typing import Floats
+from .._input.columns import as_vector, check_length, read_numbers, refuse_first
+from .._input.parameters import check_number
+from .._typing import Data, Floats
 
 KINDS = ("confidence", "prediction", "simultaneous")
 
@@ -29,6 +31,23 @@ class Band:
     se: Floats
     lower: Floats
     upper: Floats
+
+
+def check_level(level: float) -> float:
+    """Check ``level=``."""
+    if check_number(level, "level", 0, 1) in (0, 1):
+        raise ValueError(f"level must lie strictly between 0 and 1, but it is {level}")
+    return level
+
+
+def new_weights(sample_weight: Data, x: Floats, zero_allowed: bool = False) -> Floats:
+    """The weights of new rows: one for all, or one for each x or each entry of a matrix x."""
+    w = read_numbers(sample_weight, "sample_weight")
+    if w.ndim and w.shape != x.shape:
+        check_length(np.atleast_1d(x), w := as_vector(w, "sample_weight"), "sample_weight")
+    bad = np.isinf(w) | (w < 0 if zero_allowed else w <= 0)
+    refuse_first(bad, w, "sample_weight", "must be finite and positive")
+    return w[:, None] if 0 < w.ndim < x.ndim else w
 
 
 def pointwise_multiplier(level: float, residual_df: Floats) -> Floats:

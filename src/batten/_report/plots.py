@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .._errors import import_extra
 from .._input.curves import MOST_PLOTTED_ROWS, Curves, Source
+from .._input.times import Clock
 from .._typing import Floats
 
 if TYPE_CHECKING:
@@ -33,18 +34,18 @@ def new_axes(ax: Axes | None) -> Axes:
     return ax
 
 
-def new_panels(axes: Any, count: int, out_of: int) -> NDArray[Any]:
+def new_panels(axes: Any, count: int, out_of: int, what: str, panel_size: tuple[float, float], usual_columns: int) -> NDArray[Any]:
     """Axes for small multiples: the given ones, or a new figure's."""
     if axes is not None:
         if np.size(axes) != 1 and np.size(axes) < count:
             raise ValueError(f"ax must hold one Axes or at least {count}, not {np.size(axes)}")
         return np.resize(np.ravel(axes), count)
-    n_columns = min(count, max(4, round(count**0.5)))
+    n_columns = min(count, max(usual_columns, round(count**0.5)))
     n_rows = -(-count // n_columns)
-    size = 2.4 * n_columns + 0.6, 1.9 * n_rows + 0.8
+    size = panel_size[0] * n_columns + 0.6, panel_size[1] * n_rows + 0.8
     figure = import_extra("matplotlib.pyplot", "plot").figure(figsize=size, layout="constrained")
     if count < out_of:
-        figure.suptitle(f"{count} of {out_of:,} curves")
+        figure.suptitle(f"{count} of {out_of:,} {what}")
     return np.array([figure.add_subplot(n_rows, n_columns, place + 1) for place in range(count)])
 
 
@@ -67,7 +68,7 @@ def plot_rows(ax: Axes, source: Source, rows: Curves) -> None:
     x, y = rows.x[::step], rows.y[::step]
     crowding = max(len(x) / 200, 1)
     size, alpha = 14 / crowding**0.4, 0.7 / crowding**0.25
-    ax.scatter(_on_axis(x, source), y, size, "0.4", alpha=alpha, linewidths=0, rasterized=True)
+    ax.scatter(on_axis(x, source.clock), y, size, "0.4", alpha=alpha, linewidths=0, rasterized=True)
 
 
 def plot_curve(
@@ -83,21 +84,15 @@ def plot_curve(
         ax.axhline(0, color="0.6", linewidth=0.8)
     else:
         plot_rows(ax, source, rows)
-    at = _on_axis(grid, source)
+    at = on_axis(grid, source.clock)
     (line,) = ax.plot(at, band.mean, linewidth=2)
     ax.fill_between(at, band.lower, band.upper, color=line.get_color(), alpha=0.25, linewidth=0)
 
-    x_name, y_name = source.x_name, source.y_name
-    if source.clock and source.clock.kind == "duration":
-        x_name += " (seconds)"
-    elif source.clock:
-        dates = import_extra("matplotlib.dates", "plot")
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
-        x_name += " (UTC)" * (source.clock.kind == "aware")
+    label_x_axis(ax, source.x_name, source.clock)
+    y_name = source.y_name
     if deriv:
         y_name = f"slope of {y_name}" if deriv == 1 else f"derivative {deriv} of {y_name}"
         y_name += ", per second" * (source.clock is not None)
-    ax.set_xlabel(x_name, parse_math=False)
     ax.set_ylabel(y_name, parse_math=False)
 
 
@@ -125,9 +120,17 @@ def plot_selection(selection: Selection, ax: Axes | None) -> Axes:
     return ax
 
 
-def _on_axis(x: Floats, source: Source) -> NDArray[Any]:
-    return (
-        source.clock.times(x, zoned=False)
-        if source.clock and source.clock.kind != "duration"
-        else x
-    )
+def label_x_axis(ax: Axes, name: str, clock: Clock | None) -> None:
+    """Name the axis, and make its dates short."""
+    if clock and clock.kind == "duration":
+        name += " (seconds)"
+    elif clock:
+        dates = import_extra("matplotlib.dates", "plot")
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        name += " (UTC)" * (clock.kind == "aware")
+    ax.set_xlabel(name, parse_math=False)
+
+
+def on_axis(x: Floats, clock: Clock | None) -> NDArray[Any]:
+    """Values of x as an axis takes them."""
+    return clock.times(x, zoned=False) if clock and clock.kind != "duration" else x

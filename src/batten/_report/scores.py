@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Floats
+from .._typing import Data, Floats
+from .bands import new_weights
+
+
+def scored_weights(sample_weight: Data, fitted: Floats) -> Floats:
+    """Each row's weight, which is zero if it or the prediction is missing."""
+    w = new_weights(1.0 if sample_weight is None else sample_weight, fitted, zero_allowed=True)
+    return np.where(np.isnan(fitted + w), 0, w)
 
 
 def explained_shares(y: Floats, fitted: Floats, w: Any, curves: Any) -> Floats:

@@ -20,29 +20,29 @@ class Summary:
         What was fitted.
     facts : dict of str to str
         Labelled figures.
-    table : sequence of sequence of str
-        A header and rows, or nothing.
+    tables : sequence
+        Each is a header and rows of text.
     notes : sequence of str
         What the reader should know about this fit.
     """
 
     title: str
     facts: dict[str, str] = field(default_factory=dict)
-    table: Sequence[Sequence[str]] = ()
+    tables: Sequence[Sequence[Sequence[str]]] = ()
     notes: Sequence[str] = ()
 
     def __repr__(self) -> str:
-        blocks = [_align(list(self.facts.items()), "<"), _align(self.table, ">"), self.notes]
+        blocks = [_align(list(self.facts.items()), "<"), *(_align(t, ">") for t in self.tables), self.notes]
         body = "\n\n".join("\n".join(block) for block in blocks if block)
         return f"{self.title}\n{body}" if self.title else body
 
     def _repr_html_(self) -> str:
         facts = "".join(_html_row(pair, "td") for pair in self.facts.items())
-        table = "".join(_html_row(row, "td" if i else "th") for i, row in enumerate(self.table))
+        tables = ["".join(_html_row(row, "td" if i else "th") for i, row in enumerate(table)) for table in self.tables]
         return (
             # The class keeps a notebook from reading dollar signs as mathematics.
             f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(self.title)}</b>'
-            + "".join(f"<table>{rows}</table>" for rows in (facts, table) if rows)
+            + "".join(f"<table>{rows}</table>" for rows in (facts, *tables) if rows)
             + "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
             + "</div>"
         )

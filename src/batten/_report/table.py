@@ -28,7 +28,7 @@ class Table(dict[str, NDArray[Any]]):
         length = len(next(iter(self.values()), ()))
         shown = [[_cell(v) for v in column[:_MOST_SHOWN]] for column in self.values()]
         notes = [f"… and {length - _MOST_SHOWN:,} more rows"] * (length > _MOST_SHOWN)
-        return Summary("", table=[list(self), *zip(*shown, strict=True)], notes=notes)
+        return Summary("", tables=[[list(self), *zip(*shown, strict=True)]], notes=notes)
 
     def __repr__(self) -> str:
         return repr(self._summary())

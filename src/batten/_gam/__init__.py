@@ -1,0 +1,1 @@
+"""Additive models: terms, families, and the choice of many λ."""

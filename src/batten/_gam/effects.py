@@ -1,0 +1,89 @@
+"""One term's function, with its band."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._input.columns import read_points
+from .._input.parameters import check_integer
+from .._input.tables import Columns
+from .._report import bands
+from .._typing import Data, Floats
+from .margins import PiecewiseMargin
+from .solution import AdditiveSolution
+
+GRID_POINTS = {1: 200, 2: 50, 3: 15}  # along each variable, by their number
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Effect(bands.Band):
+    """One term of an additive model, as a `Band` that knows where it was evaluated.
+
+    Attributes
+    ----------
+    x : ndarray, or tuple of ndarray
+        The values or levels; for `te`, those of each column, shaped as `mean`.
+    """
+
+    x: Any
+
+
+def find_block(solution: AdditiveSolution, term: Hashable) -> int:
+    """The number of the block with a given label, or of the only one that uses a given column."""
+    blocks = list(enumerate(solution.blocks))[1:]
+    found = [j for j, block in blocks if block.label.replace(" ", "") == str(term).replace(" ", "")]
+    found = found or [j for j, block in blocks if term in [solution.variables[v].key for v in block.variables]]
+    if len(found) != 1:
+        labels = ", ".join(repr(block.label) for _, block in blocks[:20])
+        raise ValueError(f"{term!r} does not name one term. The terms are {labels}")
+    return found[0]
+
+
+def grid_of(solution: AdditiveSolution, number: int) -> list[Any]:
+    """Every level, or an even grid over the data or the cycle, for each of a block's variables."""
+    block, axes = solution.blocks[number], []
+    margins = solution.encodings[block.encoding].margins
+    for k, variable in enumerate(block.variables):
+        levels, (low, high) = solution.variables[variable].levels, solution.sample.ranges[variable]
+        if margins and isinstance(margin := margins[k], PiecewiseMargin) and margin.periodic:
+            low, high = margin.breaks[[0, -1]]
+        count = GRID_POINTS[len(block.variables)]
+        axes.append(np.linspace(low, high, count) if levels is None else np.arange(len(levels), dtype=np.int32))
+    return list(np.meshgrid(*axes, indexing="ij"))
+
+
+def term_effect(solution: AdditiveSolution, number: int, x: Data, deriv: Any, level: float) -> Effect:
+    """Check the arguments of ``effect``, and evaluate it."""
+    block = solution.blocks[number]
+    variables = [solution.variables[variable] for variable in block.variables]
+    if len(variables) > 1 and deriv == 0:
+        deriv = (0,) * len(variables)
+    derivs = tuple(check_integer(order, "deriv", 0) for order in np.atleast_1d(deriv).tolist())
+    if len(derivs) != len(variables):
+        raise ValueError(f"deriv must have an order for each column of {block.label}")
+    if x is None:
+        values = grid_of(solution, number)
+        x = [variable.as_given(own) for variable, own in zip(variables, values, strict=True)]
+    else:
+        if isinstance(x, Mapping) or hasattr(x, "columns"):
+            x = [Columns(x)[variable.key] for variable in variables]
+        elif len(variables) == 1:
+            x = [x if np.ndim(x) else [x]]
+        elif isinstance(x, np.ndarray):
+            x = list(np.moveaxis(x, -1, 0))
+        if len(x) != len(variables):
+            raise ValueError(f"x must hold values of each column of {block.label}")
+        if len(variables) == 1:
+            values = [variables[0].read(x[0])]
+        else:
+            points = (read_points(own, v.argument, v.clock) for v, own in zip(variables, x, strict=True))
+            values = list(np.broadcast_arrays(*points))
+    flat: list[Floats] = [own.flatten() for own in values]
+    mean, se = (part.reshape(values[0].shape) for part in solution.effect(number, flat, derivs))
+    reach = se * bands.pointwise_multiplier(bands.check_level(level), np.array(solution.scale_df))
+    where = tuple(map(np.asarray, x))
+    return Effect(mean, se, mean - reach, mean + reach, where if len(where) > 1 else where[0])

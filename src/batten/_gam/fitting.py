@@ -1,0 +1,211 @@
+"""Fitting β and every λ: passes over the rows, between searches on the working model."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from .._typing import Floats
+from .blocks import Block
+from .families import Binomial, Family, Gamma, Gaussian, NegativeBinomial
+from .passes import Rows, Softening
+from .redundancy import drop_redundant
+from .working import Penalties, Point, WorkingModel, match_df, minimise, scan, solvable_point
+
+SETTLED = 1e-7  # a Newton decrement, in units of the scale, that ends the search for β
+CLOSE = 1e-5  # a gain in the criterion that ends the search for λ
+MOST_STEPS = 60
+PSEUDO_EVENTS = 0.1  # shared by the separated rows
+THETA_LIMITS = 1e-4, 1e7
+
+
+class Fitter:
+    """After `run`, `point` holds the fit. Blocks lose any columns that are redundant."""
+
+    def __init__(self, rows: Rows, blocks: list[Block], family: Family, reml: bool) -> None:
+        self.rows, self.blocks, self.family, self.reml = rows, blocks, family, reml
+        self.softenings: list[Softening] = []
+        self.notes: list[str] = []
+        self.n_passes, self.converged = 0, True
+        self.n_rows, self.weight, total, squares, base = rows.moments(family).figures
+        self.n = None if family.known_scale else float(self.n_rows)
+        self.mean = total / self.weight
+        self.floor = max(1e-30 * squares, 1e-290) if isinstance(family, Gaussian) else 1e-15 * self.weight
+        if isinstance(family, Gaussian):
+            self.intercept = (total - base) / self.weight
+        elif self.mean in family.limits:
+            raise ValueError(f"Every y is {self.mean:g}, which leaves no finite {family.name} fit")
+        elif isinstance(family, Binomial):
+            self.intercept = family.link(self.mean)
+        else:
+            self.intercept = np.log(total / (base or self.weight))
+
+    def run(self) -> None:
+        """Fit."""
+        origin = np.zeros(sum(block.size for block in self.blocks))
+        origin[0] = self.intercept
+        gaussian = isinstance(self.family, Gaussian)
+        sums = self.rows.expand(self.family, origin, [], None if gaussian else self.mean)
+        if not np.isfinite(sums.gram.sum() + sums.figures[0]):
+            raise ValueError("The data is out of range: its squares overflow")
+        kept = drop_redundant(self.blocks, sums.gram, self.notes)
+        if not kept.all():
+            self.rows.set_blocks(self.blocks)
+            origin, sums.vectors, sums.gram = origin[kept], sums.vectors[:, kept], sums.gram[kept][:, kept]
+        self.penalties = Penalties(self.blocks)
+        self.start = self._model(origin, sums)
+        if gaussian:
+            self._fit_gaussian()
+            return
+        # Each round can find another direction in which the likelihood has no maximum.
+        for _ in range(4):
+            direction = self._fit_by_passes()
+            weight = 0 if direction is None else self.rows.escaping(self.family, direction).figures[0]
+            if direction is None or weight == 0:
+                return
+            self.softenings.append(Softening(direction, min(PSEUDO_EVENTS / weight, 0.05)))
+        self.converged = False
+
+    def _model(self, origin: Floats, sums: Any, drift: Floats | None = None) -> WorkingModel:
+        self.n_passes += 1
+        deviance = float(sums.figures[0])
+        floor = 0 if self.n is None else self.floor + 1e-14 * deviance
+        return WorkingModel(
+            origin, deviance, sums.vectors[0], sums.gram, self.penalties, self.reml, self.n, floor, drift
+        )
+
+    def _search(self, model: WorkingModel, rival: Floats | None = None) -> Point:
+        """The best point of one working model."""
+        self.low, light, self.high = self.penalties.bounds(model.gram)
+        point = scan(model, light, self.high)
+        if rival is not None:
+            other = Point(model, np.where(self.penalties.free, rival, point.rho))
+            point = other if other.value < point.value else point
+        for _ in range(MOST_STEPS):
+            best = minimise(point, self.low, self.high)
+            point = match_df(best, self.low, self.high)
+            if np.abs(point.rho - best.rho).max(initial=0) < 1e-6:
+                break
+        return point
+
+    def _fit_gaussian(self) -> None:
+        """The working model is exact, so another pass is needed only to restore lost digits."""
+        model = self.start
+        for _ in range(4):
+            self.point = point = self._search(model)
+            if point.deviance > 1e-5 * model.deviance:
+                return
+            sums = self.rows.expand(self.family, point.beta, [], with_gram=False)
+            model = self._model(point.beta, dataclasses.replace(sums, gram=model.gram))
+
+    def _step(self, point: Point) -> Point:
+        """Move β towards a point's own, as far as lowers the penalised deviance, and expand there."""
+        model, step = point.model, point.step
+        before = model.deviance + (point.ridge * model.origin) @ model.origin
+        for _ in range(40):
+            beta = model.origin + step
+            sums = self.rows.expand(self.family, beta, self.softenings)
+            after = sums.figures[0] + (point.ridge * beta) @ beta
+            # The first model's deviance is not that of its origin.
+            if after <= before + 1e-11 * (before + self.weight) or (model is self.start and np.isfinite(after)):
+                moved = Point(self._model(beta, sums, model.drift), point.rho)
+                if np.isfinite(moved.value):
+                    return moved
+            step = step / 2
+        return point
+
+    def _settle(self, point: Point) -> tuple[Point, int]:
+        """Newton's steps on β at fixed λ. Also return how many it took."""
+        for count in range(MOST_STEPS):
+            if point.decrement < SETTLED * point.scale + point.model.floor:
+                return point, count
+            point, before = self._step(point), point
+            if point is before:
+                break
+        return point, MOST_STEPS
+
+    def _fit_by_passes(self) -> Floats | None:
+        """Return a direction in which β runs away, if one is found."""
+        _, light, high = self.penalties.bounds(self.start.gram)
+        # The first model overstates the information in skewed counts, so it does not choose λ.
+        point = solvable_point(self.start, (3 * light + high) / 4)
+        for _ in range(MOST_STEPS):
+            point = self._step(point)
+            if point.decrement < max(0.02 * point.deviance, point.scale):
+                break
+        point, count = self._settle(self._search(point.model, point.rho))
+        self.point = point
+        if count > 7 and self.rows.escaping(self.family, point.step).figures[0]:
+            return point.step
+        self.converged = self._refine()
+        split = isinstance(self.family, Binomial) and not self.softenings
+        if split and self.point.deviance < 1e-3 * self.start.deviance + 1:
+            escaping = self.rows.escaping(self.family, self.point.beta).figures[1]
+            return self.point.beta if escaping == self.n_rows else None
+        return None
+
+    def _refine(self) -> bool:
+        """Minimise the exact criterion. Return whether that converged."""
+        family = self.family
+        free_theta = isinstance(family, NegativeBinomial) and not family.fixed
+        for _ in range(MOST_STEPS):
+            point, change = self.point, 0.0
+            if self.penalties.free.any() or free_theta:
+                model = point.model
+                sums = self.rows.drift(family, model.origin, self.softenings, point.weight_matrix())
+                point.value += (sums.vectors[0] - (0 if model.drift is None else model.drift)) @ point.step
+                model.drift = sums.vectors[0]
+                if free_theta:
+                    point, change = self._move_theta(point, sums)
+            if isinstance(family, Gamma) and self.reml:
+                self.n = point.model.n = float(self.rows.rows_worth(family, point.scale).figures[0])
+                point = Point(point.model, point.rho)
+            if not self.penalties.free.all():
+                matched = match_df(point, self.low, self.high)
+                change += 1e3 * float(np.abs(matched.rho - point.rho).max()) ** 2
+                point = self._settle(matched)[0]
+            best = minimise(point, self.low, self.high)
+            gain = point.value - best.value
+            if gain + change < CLOSE:
+                self.point, count = self._settle(best)
+                return count < MOST_STEPS
+            self.point = self._descend(point, best)
+            if self.point is point and change < CLOSE:
+                return bool(gain < 100 * CLOSE)
+        return False
+
+    def _descend(self, point: Point, best: Point) -> Point:
+        """Go towards the working model's best λ, as far as the exact criterion falls."""
+        for _ in range(10):
+            if np.isfinite(best.value):
+                trial, count = self._settle(best)
+                if count < MOST_STEPS and trial.value < point.value + 0.1 * CLOSE:
+                    return trial
+            best = Point(point.model, (point.rho + best.rho) / 2)
+        return point
+
+    def _move_theta(self, point: Point, sums: Any) -> tuple[Point, float]:
+        """One Newton step in log θ, on the same criterion. Also return what it should gain."""
+        family, (first, second, trace) = self.family, sums.figures
+        assert isinstance(family, NegativeBinomial)
+        slope = trace - first + sums.vectors[0] @ point.covariance @ sums.vectors[1]
+        step = -slope / max(abs(second), abs(slope) / 1.5, 1e-12)
+        theta = float(np.clip(family.theta * np.exp(step), *THETA_LIMITS))
+        gain, family.theta = abs(slope * np.log(theta / family.theta)) / 2, theta
+        origin, drift = point.beta, point.model.drift
+        model = self._model(origin, self.rows.expand(family, origin, self.softenings), drift)
+        return self._settle(solvable_point(model, point.rho))[0], gain
+
+    def null_deviance(self) -> float:
+        """That of an intercept and the offset alone."""
+        if isinstance(self.family, Gaussian):
+            return self.start.deviance
+        intercept = self.intercept
+        for _ in range(MOST_STEPS):
+            deviance, score, weight = self.rows.expand_constant(self.family, intercept).figures
+            if not score * score > 1e-12 * weight * deviance:
+                break
+            intercept += np.clip(score / weight, -2, 2)
+        return float(deviance)

@@ -1,0 +1,89 @@
+"""Tests of whether a term is zero: Wood (2013), Biometrika 100, 221-228 and 1005-1010."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._typing import Floats
+
+
+class Test(NamedTuple):
+    """A statistic on the χ² scale, its reference degrees of freedom, and its p-value."""
+
+    statistic: float
+    df: float
+    p: float
+
+
+def upper_tail(statistic: float, weights: Floats, residual_df: float) -> float:
+    """P(Σ wⱼχ²₁ > statistic·χ²ᵥ/ν), for ν = `residual_df`, which may be infinite.
+
+    The moment generating function is inverted along a hyperbola through its saddle point. The
+    integrand then falls quickly and hardly oscillates, so small tails keep their digits.
+    """
+    if not len(weights) or not weights.max() > 0 or statistic <= 1e-12 * weights.max():
+        return 1.0
+    if np.isinf(statistic) or not residual_df > 0:
+        return 0.0 if residual_df > 0 else np.nan
+    x, weights = statistic / weights.max(), weights / weights.max()
+
+    def log_integrand(t: np.ndarray) -> np.ndarray:
+        scale_part = t * x if np.isinf(residual_df) else residual_df / 2 * np.log1p(2 * t * x / residual_df)
+        return np.asarray(-np.log1p(-2 * t[:, None] * weights).sum(axis=1) / 2 - scale_part - np.log(t))
+
+    grid = 0.5 / (1 + np.exp(np.linspace(14, -14, 561)))
+    saddle = grid[log_integrand(grid).argmin()]
+    width = (2 * ((weights / (1 - 2 * saddle * weights)) ** 2).sum() + saddle**-2) ** -0.5
+    u = (np.arange(800) + 0.5) * 0.05
+    path = saddle + width * (0.4 * (np.cosh(u) - 1) + 1j * np.sinh(u))
+    steps = 0.05 * width * (0.4 * np.sinh(u) + 1j * np.cosh(u))
+    return float(np.clip((np.exp(log_integrand(path)) * steps).imag.sum() / np.pi, 0, 1))
+
+
+def wald_test(beta: Floats, covariance: Floats, residual_df: float) -> Test:
+    """For coefficients without a penalty."""
+    errors = np.sqrt(covariance.diagonal())
+    z = beta / errors
+    statistic = float(z @ np.linalg.solve(covariance / errors / errors[:, None], z))
+    return Test(statistic, len(beta), upper_tail(statistic, np.ones(len(beta)), residual_df))
+
+
+def smooth_test(
+    beta: Floats, covariance: Floats, gram: Floats, rank: float, residual_df: float
+) -> Test:
+    """A Wald test of the fitted values, with a pseudo-inverse of fractional `rank`."""
+    units = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+    sizes, axes = np.linalg.eigh(gram / units / units[:, None])
+    root = (axes * np.sqrt(np.maximum(sizes, 0))).T * units
+    variances, axes = np.linalg.eigh(root @ covariance @ root.T)
+    usable = variances > 1e-14 * variances[-1]
+    z = ((root @ beta) @ axes[:, usable] / np.sqrt(variances[usable]))[::-1]
+    rank = min(max(rank, 1), len(z))
+    whole, part = int(rank), rank % 1
+    if part == 0:
+        statistic = float(z[:whole] @ z[:whole])
+        return Test(statistic, rank, upper_tail(statistic, np.ones(whole), residual_df))
+    statistic = float(z[:whole] @ z[:whole] + part * z[whole] ** 2)
+    # The cross term's sign is that of two eigenvectors, which means nothing, so both are tried.
+    cross = np.sqrt(2 * part * (1 - part)) * z[whole - 1] * z[whole]
+    larger = (1 + part + np.sqrt(1 - part * part)) / 2
+    weights = np.concatenate([np.ones(whole - 1), [larger, 1 + part - larger]])
+    tails = [upper_tail(statistic + sign * cross, weights, residual_df) for sign in (1, -1)]
+    return Test(statistic, rank, sum(tails) / 2)
+
+
+def variance_test(
+    beta: Floats, covariance: Floats, ridge: Floats, scale: float, residual_df: float
+) -> Test:
+    """For a term that its penalty can shrink to nothing, such as a random effect.
+
+    `covariance` is for a scale of 1.
+    """
+    root = np.sqrt(ridge)
+    shrunk, axes = np.linalg.eigh(covariance * root * root[:, None])
+    shrunk = np.clip(shrunk, 1e-16, 1)
+    kept = 1 - shrunk
+    statistic = float(((beta * root) @ axes) ** 2 @ (kept / shrunk) / scale)
+    return Test(statistic, len(beta), upper_tail(statistic, kept * kept, residual_df))

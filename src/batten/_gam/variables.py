@@ -1,0 +1,140 @@
+"""The columns that a model uses: read, checked, and with the missing rows left out."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._input.columns import as_vector, read_points, read_predictor, refuse_first
+from .._input.labels import read_labels, show_label
+from .._input.tables import Columns, holds_categories
+from .._input.times import Clock
+from .._kernels import kernels
+from .._typing import Data, Flags, Floats
+from .terms import Term, Terms
+
+UNSEEN = -2  # the code of a new level of a random effect; a missing one has -1
+FEWEST_SMOOTHED = 10, 5  # distinct values that are whole numbers, and that are not
+
+
+@dataclass(slots=True, eq=False)
+class Variable:
+    """One way of reading a column: as numbers, or as codes into `levels`."""
+
+    key: Hashable
+    position: int
+    clock: Clock | None = None
+    levels: NDArray[Any] | None = None
+    allows_unseen: bool = False
+
+    @property
+    def name(self) -> str:
+        """What labels and plots call it."""
+        return f"x{self.key}" if isinstance(self.key, int) else str(self.key)
+
+    @property
+    def argument(self) -> str:
+        """What errors call it."""
+        return f"Column {show_label(self.key)}"
+
+    def read(self, values: Data) -> NDArray[Any]:
+        """New values, as the fit had them."""
+        if self.levels is None:
+            return finite_or_missing(read_points(values, self.argument, self.clock), self.argument)
+        coded = read_labels(values, self.argument)
+        return coded.numbered_as(self.levels, self.argument, UNSEEN if self.allows_unseen else None)
+
+    def as_given(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Codes as levels, and seconds as times."""
+        if self.levels is not None:
+            return self.levels[values]
+        return self.clock.times(values) if self.clock else values
+
+
+def finite_or_missing(values: Floats, name: str) -> Floats:
+    """A column of numbers, none of them infinite."""
+    values = as_vector(np.atleast_1d(values), name)
+    refuse_first(np.isinf(values), values, name, "must be finite")
+    return values
+
+
+def missing_rows(columns: list[NDArray[Any]]) -> Flags:
+    """Where any column lacks a value."""
+    missing = np.zeros(len(columns[0]), np.bool_)
+    for column in columns:
+        if len(column) != len(missing):
+            raise ValueError(
+                f"One column of X has {len(missing)} rows, but another column, y, sample_weight or "
+                f"offset has {len(column)}: lengths must match"
+            )
+        missing |= np.isnan(column) if column.dtype.kind == "f" else column == -1
+    return missing
+
+
+class Variables:
+    """Reads each column of a fit once for each way in which it is used."""
+
+    def __init__(self, table: Columns) -> None:
+        self.table = table
+        self.variables: list[Variable] = []
+        self.values: list[NDArray[Any]] = []
+        self._numbers: dict[tuple[Hashable, str], int] = {}
+
+    def use(self, column: Hashable, role: str) -> int:
+        """The number of the variable that is a column as "numbers", "levels" or "random"."""
+        key = self.table.key_of(column)
+        if role == "either":
+            role = "levels" if holds_categories(self.table[key]) else "numbers"
+        if (key, role) not in self._numbers:
+            variable = Variable(key, self.table.keys().index(key), allows_unseen=role == "random")
+            values: NDArray[Any]
+            if role == "numbers":
+                values, variable.clock = read_predictor(self.table[key], variable.argument)
+                values = finite_or_missing(values, variable.argument)
+            else:
+                values, variable.levels = read_labels(self.table[key], variable.argument)
+            self._numbers[key, role] = len(self.values)
+            self.variables.append(variable)
+            self.values.append(values)
+        return self._numbers[key, role]
+
+    def of_term(self, term: Term) -> tuple[list[int], int | None]:
+        """The variables of a term's columns, and that of its `by`."""
+        role = {"factor": "levels", "random": "random"}.get(term.kind, "numbers")
+        own = [self.use(column, role) for column in term.columns]
+        return own, self.use(term.settings["by"], "either") if "by" in term.settings else None
+
+    def keep(self, kept: Flags) -> None:
+        """Leave rows out, and with them any level that has no others."""
+        for number, variable in enumerate(self.variables):
+            self.values[number] = values = self.values[number][kept]
+            if variable.levels is not None:
+                used = np.bincount(values, minlength=len(variable.levels)) > 0
+                kernels.renumber(values, np.cumsum(used, dtype=np.int32) - np.int32(1))
+                variable.levels = variable.levels[used]
+
+
+def read_terms(terms: Any, table: Columns) -> list[Term]:
+    """Check ``terms=``. By default each column is a smooth if it can be, and else a factor."""
+    if terms is None:
+        return [Term("s" if _can_be_smoothed(table, key) else "factor", (key,)) for key in table.keys()]  # noqa: SIM118
+    parts = terms if isinstance(terms, list | tuple) else [terms]
+    if not parts or not all(isinstance(part, Terms) for part in parts):
+        raise TypeError(f"terms must be a sum such as s('a') + factor('b'), not {terms!r}")
+    return [term for part in parts for term in part]
+
+
+def _can_be_smoothed(table: Columns, key: Hashable) -> bool:
+    if holds_categories(table[key]):
+        return False
+    name = f"Column {show_label(key)}"
+    values = finite_or_missing(read_predictor(table[key], name)[0], name)
+    for some in values[:200], values:
+        distinct = np.unique(some[~np.isnan(some)])
+        if len(distinct) >= FEWEST_SMOOTHED[bool((distinct % 1).any())]:
+            return True
+    return False

@@ -1,0 +1,143 @@
+"""The additive classifier."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._gam.families import Binomial
+from .._gam.terms import Terms
+from .._input.columns import check_length, column_name
+from .._input.labels import read_labels, show_label
+from .._report.scores import scored_weights
+from .._typing import Data, Floats
+from .gam import AdditiveModel
+
+
+class LogisticGAM(AdditiveModel):
+    """An additive model of the log odds of the second of two classes.
+
+    Parameters
+    ----------
+    terms, criterion, select, n_threads
+        As in `GAM`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+        The two labels, sorted. Bands and effects are about the second.
+    """
+
+    def __init__(
+        self,
+        terms: Terms | None = None,
+        criterion: str = "reml",
+        *,
+        select: bool = False,
+        n_threads: int | None = None,
+    ) -> None:
+        self.terms, self.criterion, self.select, self.n_threads = terms, criterion, select, n_threads
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X, sample_weight, offset
+            As in `GAM.fit`.
+        y : array_like of shape (n,)
+            Any two labels. Rows without one are left out.
+
+        Returns
+        -------
+        self
+        """
+        codes, classes = read_labels(y, "y")
+        check_classes(classes)
+        events = np.where(codes < 0, np.nan, codes)
+        self._fit(X, events, sample_weight, offset, Binomial(), column_name(y, "y"))
+        self.classes_ = classes
+        return self
+
+    def decision_function(self, X: Data, *, offset: Data = None) -> Floats:
+        """Predict the log odds of the second class.
+
+        Parameters
+        ----------
+        X, offset
+            As in `band`.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
+        return self._link(X, offset)[0]
+
+    def predict_proba(self, X: Data, *, offset: Data = None) -> Floats:
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X, offset
+            As in `band`.
+
+        Returns
+        -------
+        ndarray of shape (n, 2)
+        """
+        odds = self.decision_function(X, offset=offset)
+        return np.column_stack([self._mean(sign * odds, "response") for sign in (-1, 1)])
+
+    def predict(self, X: Data, *, offset: Data = None) -> NDArray[Any]:
+        """Predict the likelier class.
+
+        Parameters
+        ----------
+        X, offset
+            As in `band`.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            If a row has a missing value its entry is NaN, and the array holds objects.
+        """
+        odds = self.decision_function(X, offset=offset)
+        labels: NDArray[Any] = self.classes_[(odds > 0).astype(np.intp)]
+        if np.isnan(odds).any():
+            labels = labels.astype(object)
+            labels[np.isnan(odds)] = np.nan
+        return labels
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> float:
+        """Compute the share of rows whose class is predicted.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset
+            As in `fit`.
+
+        Returns
+        -------
+        float
+        """
+        odds = self.decision_function(X, offset=offset)
+        codes = read_labels(y, "y").numbered_as(self.classes_, "y")
+        check_length(odds, codes, "y")
+        weights = scored_weights(sample_weight, odds) * (codes >= 0)
+        if not weights.any():
+            raise ValueError("There are no rows to score")
+        return float(np.average(codes == (odds > 0), weights=weights))
+
+
+def check_classes(classes: NDArray[Any]) -> None:
+    """Refuse anything but two classes."""
+    if len(classes) != 2:
+        listed = ", ".join(map(show_label, classes[:4])) + ", …" * (len(classes) > 4)
+        fractions = classes.dtype.kind == "f" and (np.trunc(classes) != classes).any()
+        advice = ". For continuous proportions use GAM(family='binomial')" if fractions else ""
+        raise ValueError(
+            "Only binary classification is supported. y must hold two classes, "
+            f"but it has {len(classes)} class{'es' * (len(classes) != 1)}: {listed}{advice}"
+        )
