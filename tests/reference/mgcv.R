@@ -45,7 +45,8 @@ new$a[1:2] <- c(-0.1, 1.1)
 describe <- function(family, rhs, ...) {
   prior <- if (is.null(family$w)) rep(1, n) else family$w
   fit <- gam(as.formula(paste(family$y, "~", rhs)), family$family(), d, weights = prior,
-             offset = family$offset, knots = list(hour = c(0, 24)), ...)
+             offset = family$offset, knots = list(hour = c(0, 24)),
+             control = gam.control(newton = list(conv.tol = 1e-9)), ...)
   link <- predict(fit, new, se.fit = TRUE)
   tests <- summary(fit)
   list(link = as.vector(link$fit), se = as.vector(link$se.fit), df = sum(fit$edf),
@@ -61,6 +62,10 @@ for (name in names(families)) {
     out[[paste(name, model, "reml")]] <- describe(families[[name]], terms[[model]], method = "REML")
   }
 }
+# From its usual start mgcv stops here in the higher of two minima: 588.63 against 588.55.
+out[["proportions tensor reml"]] <- describe(
+  families$proportions, terms$tensor, method = "REML", in.out = list(sp = c(1, 1e4), scale = 1)
+)
 for (name in c("gaussian", "binary", "poisson", "quasipoisson")) {
   out[[paste(name, "mixed gcv")]] <- describe(families[[name]], terms$mixed, method = "GCV.Cp")
   for (model in c("smooths", "tensor")) {

@@ -150,6 +150,7 @@ class Fitter:
         """Minimise the exact criterion. Return whether that converged."""
         family = self.family
         free_theta = isinstance(family, NegativeBinomial) and not family.fixed
+        reach = np.inf  # how far the working model is trusted in each ρ
         for _ in range(MOST_STEPS):
             point, change = self.point, 0.0
             if self.penalties.free.any() or free_theta:
@@ -166,25 +167,20 @@ class Fitter:
                 matched = match_df(point, self.low, self.high)
                 change += 1e3 * float(np.abs(matched.rho - point.rho).max()) ** 2
                 point = self._settle(matched)[0]
-            best = minimise(point, self.low, self.high)
-            gain = point.value - best.value
-            if gain + change < CLOSE:
-                self.point, count = self._settle(best)
-                return count < MOST_STEPS
-            self.point = self._descend(point, best)
-            if self.point is point and change < CLOSE:
-                return bool(gain < 100 * CLOSE)
+            while True:
+                low, high = np.maximum(self.low, point.rho - reach), np.minimum(self.high, point.rho + reach)
+                best = minimise(point, low, high)
+                promised, (self.point, count) = point.value - best.value, self._settle(best)
+                if promised < CLOSE:
+                    if change < CLOSE:
+                        return count < MOST_STEPS
+                    break
+                gained = point.value - self.point.value if count < MOST_STEPS else -np.inf
+                length = np.abs(best.rho - point.rho).max()
+                reach = length / 3 if gained < promised / 3 else max(reach, 2 * length)
+                if gained > 0:
+                    break
         return False
-
-    def _descend(self, point: Point, best: Point) -> Point:
-        """Go towards the working model's best λ, as far as the exact criterion falls."""
-        for _ in range(10):
-            if np.isfinite(best.value):
-                trial, count = self._settle(best)
-                if count < MOST_STEPS and trial.value < point.value + 0.1 * CLOSE:
-                    return trial
-            best = Point(point.model, (point.rho + best.rho) / 2)
-        return point
 
     def _move_theta(self, point: Point, sums: Any) -> tuple[Point, float]:
         """One Newton step in log θ, on the same criterion. Also return what it should gain."""

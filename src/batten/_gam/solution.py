@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from .._input.columns import read_numbers, refuse_first
 from .._input.tables import Columns
+from .._kernels.blas import serial_blas
 from .._kernels.threads import run_tasks
 from .._typing import Data, Floats
 from . import significance
@@ -161,7 +162,8 @@ class AdditiveSolution:
         eta[missing] = np.nan
         if not with_errors:
             return eta, None
-        cells, scale = design.unfolded(self.covariance[own, own]), self.figures.scale
+        with serial_blas(len(self.beta)):
+            cells, scale = design.unfolded(self.covariance[own, own]), self.figures.scale
         errors = design.each_row(lambda part: np.sqrt(np.maximum(design.squares(cells, part), 0) * scale))
         errors[missing] = np.nan
         return eta, errors
@@ -223,7 +225,8 @@ def build_terms(
         builder = TermBuilder(terms[number], *data.uses[number], source.variables, source.values)
         built[number] = builder.build(select)
 
-    run_tasks(build, len(terms), n_threads if len(data.y) > 2 * PART_ROWS else 1)
+    with serial_blas():
+        run_tasks(build, len(terms), n_threads if len(data.y) > 2 * PART_ROWS else 1)
     encodings, blocks = [Encoding()], [plain_block("intercept", "intercept", [], np.ones((1, 1)))]
     seen, notes = Counter[str](), []
     for encoding, own in built:
@@ -257,13 +260,15 @@ def solve(
     fitter: Fitter, encodings: list[Encoding], data: CleanTable, sample: Sample, criterion: str, notes: list[str]
 ) -> AdditiveSolution:
     """Run a fitter, and measure its fit."""
-    fitter.run()
-    point, figures = _appraise(fitter, data.n_missing)
+    with serial_blas(sum(block.size for block in fitter.blocks)):
+        fitter.run()
+        point, figures = _appraise(fitter, data.n_missing)
+        covariance = point.covariance
     lam = fitter.penalties.lam.copy()
     lam[fitter.penalties.open] = np.exp(point.rho)
     solution = AdditiveSolution(
         data.source.variables, encodings, fitter.blocks, fitter.family, criterion, fitter.point.beta,
-        point.covariance, point.model.gram, point.ridge, lam, figures, sample, notes + fitter.notes,
+        covariance, point.model.gram, point.ridge, lam, figures, sample, notes + fitter.notes,
     )
     if fitter.softenings:
         solution.notes.append(_describe_separation(solution, fitter))

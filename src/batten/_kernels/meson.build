@@ -26,4 +26,4 @@ foreach name, isa_args : builds
   )
 endforeach
 
-py.install_sources('__init__.py', 'threads.py', '_baseline.pyi', subdir: 'batten/_kernels')
+py.install_sources('__init__.py', 'blas.py', 'threads.py', '_baseline.pyi', subdir: 'batten/_kernels')
