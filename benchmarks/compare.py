@@ -5,7 +5,12 @@ import sys
 from .cases import additive, batches, regression, smoothing
 from .harness import report
 
-GROUPS = {"smoothing": smoothing.CASES, "regression": regression.CASES, "batches": batches.CASES, "additive": additive.CASES}
+GROUPS = {
+    "smoothing": smoothing.CASES,
+    "regression": regression.CASES,
+    "batches": batches.CASES,
+    "additive": additive.CASES,
+}
 
 if __name__ == "__main__":
     for group, makers in GROUPS.items():

@@ -9,6 +9,7 @@ import numpy as np
 
 import batten as bt
 
+from .cases.additive import table
 from .harness import show_time
 
 
@@ -25,6 +26,11 @@ def many_curves(n, m):
     return y.size, lambda: bt.SmoothingSpline().fit(x, y)
 
 
+def four_smooths(n, family):
+    x, _, y = table(n, 4, family)
+    return n, lambda: bt.GAM(family=family).fit(x, y)
+
+
 GIVEN_KNOTS = bt.RegressionSpline(knots=np.linspace(0, 1, 102)[1:-1])
 JOBS = {
     "Smoothing spline, n = 1e7": lambda: one_curve(bt.SmoothingSpline(), 10**7),
@@ -34,6 +40,7 @@ JOBS = {
     "100 given knots, n = 1e6": lambda: one_curve(GIVEN_KNOTS, 10**6, shuffled=True),
     "The same, n = 3e7": lambda: one_curve(GIVEN_KNOTS, 3 * 10**7, shuffled=True),
     "A million curves of 100 points": lambda: many_curves(100, 10**6),
+    "Logistic model of four smooths, n = 1e7": lambda: four_smooths(10**7, "binomial"),
 }
 
 
@@ -48,9 +55,8 @@ def measure(title):
     fit = job()  # noqa: F841, as the result counts too
     seconds, peak = time.perf_counter() - start, resident("VmHWM") - before
     kept = f"{(resident('VmRSS') - before) / 1e6:,.0f} MB"
-    print(
-        f"| {title} | {show_time(seconds)} | {peak / 1e6:,.0f} MB | {kept} | {peak / n_points:.1f} |"
-    )
+    cells = title, show_time(seconds), f"{peak / 1e6:,.0f} MB", kept, f"{peak / n_points:.1f}"
+    print("|", " | ".join(cells), "|")
 
 
 if __name__ == "__main__":

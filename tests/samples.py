@@ -54,6 +54,15 @@ def long_curves(lengths, gaps=0.05, decimals=2, seed=0):
     return x, y, w, np.char.add("curve ", curve.astype(str))
 
 
+def additive_table(n=500, seed=0):
+    """Columns for additive models, of which c has no effect on y."""
+    rng = np.random.default_rng(seed)
+    a, b, c = rng.random(n), rng.uniform(1, 3, n), rng.random(n)
+    group = rng.choice(["p", "q", "r"], n)
+    y = np.sin(6 * a) + np.log(b) + 0.5 * (group == "q") - 0.6 + 0.5 * rng.standard_normal(n)
+    return {"a": a, "b": b, "c": c, "group": group, "y": y, "w": rng.uniform(0.5, 2, n)}
+
+
 # Every model of one predictor. These choose their own smoothing.
 CHOOSING_MODELS = {
     "smoothing": bt.SmoothingSpline,

@@ -12,11 +12,11 @@ from ._bases.splines import (
 from ._errors import BattenWarning, NotFittedError
 from ._gam.effects import Effect
 from ._gam.terms import Terms, factor, linear, random, s, te, term
-from ._models.gam import GAM
-from ._models.logistic import LogisticGAM
 from ._input.per_curve import PerCurve
 from ._models.basis_regression import BasisRegression
 from ._models.curve_model import Peak
+from ._models.gam import GAM
+from ._models.logistic import LogisticGAM
 from ._models.penalized import PenalizedSpline
 from ._models.regression import (
     NaturalSpline,
@@ -36,15 +36,18 @@ from ._spline.spline import Extrema, Spline
 __version__ = "0.1.0"
 
 __all__ = [
+    "GAM",
     "BSplineBasis",
     "Band",
     "Basis",
     "BasisRegression",
     "BattenWarning",
+    "Effect",
     "Extrema",
     "FourierBasis",
     "FunctionBasis",
     "GaussianBasis",
+    "LogisticGAM",
     "NaturalBasis",
     "NaturalSpline",
     "NotFittedError",
@@ -62,7 +65,14 @@ __all__ = [
     "StepRegression",
     "Summary",
     "Table",
+    "Terms",
     "TruncatedPowerBasis",
-    "anova", "GAM", "LogisticGAM", "Effect", "Terms", "factor", "linear", "random", "s", "te", "term",
+    "anova",
+    "factor",
     "interpolate",
+    "linear",
+    "random",
+    "s",
+    "te",
+    "term",
 ]

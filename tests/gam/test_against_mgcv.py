@@ -16,7 +16,11 @@ EXPECTED = json.loads((REFERENCE / "mgcv.json").read_text())
 NEW = DATA[:12].assign(a=np.r_[-0.1, 1.1, DATA.a[2:12]])
 TERMS = {
     "smooths": bt.s("a", 12) + bt.s("b", 8) + bt.s("c") + bt.s("dose"),
-    "mixed": bt.s("hour", 10, period=24) + bt.s("a", 10) + bt.random("site") + bt.linear("z") + bt.factor("group"),
+    "mixed": bt.s("hour", 10, period=24)
+    + bt.s("a", 10)
+    + bt.random("site")
+    + bt.linear("z")
+    + bt.factor("group"),
     "by": bt.s("a", 8, by="group") + bt.s("b", 6, by="z") + bt.factor("group"),
     "tensor": bt.te("a", "z", k=(6, 4)) + bt.term("b", bt.NaturalBasis(df=3)),
     "cycle": bt.te("hour", "a", "b", k=(5, 4, 3), period=(24, None, None)),

@@ -131,7 +131,11 @@ class TermBuilder:
     def _line(self) -> tuple[Encoding, list[Block]]:
         x = self.values[self.own[0]]
         span = np.ptp(x)
-        centre, unit = (x.mean(), check_number(span, f"The span of {self.label}", 1e-50, 1e50)) if span else (x[0], 1)
+        centre, unit = (
+            (x.mean(), check_number(span, f"The span of {self.label}", 1e-50, 1e50))
+            if span
+            else (x[0], 1)
+        )
         block = plain_block(self.label, "linear", self.own, np.array([[1 / unit]]))
         return Encoding(scale=self.own[0], centre=float(centre)), [block]
 
@@ -140,7 +144,9 @@ class TermBuilder:
         check_size(count, self.label)
         encoding = Encoding(level=self.own[0], n_levels=count)
         if self.term.kind == "factor":
-            return encoding, [plain_block(self.label, "factor", self.own, np.eye(count, count - 1, -1))]
+            return encoding, [
+                plain_block(self.label, "factor", self.own, np.eye(count, count - 1, -1))
+            ]
         lam = self._fixed_lam(1, least=1e-100)
         return encoding, [Block(self.label, "random", self.own, None, np.ones((count, 1)), lam)]
 
@@ -172,7 +178,9 @@ class TermBuilder:
         if len(distinct) < 2:
             raise DataError(f"{self.label} needs at least 2 distinct values in each of its columns")
         check_number(distinct[-1] - distinct[0], f"The span of {self.label}", 1e-50, 1e50)
-        self.distinct = distinct if len(distinct) <= MOST_TALLIED and len(self.own) == 1 else None
+        self.distinct = (
+            distinct.copy() if len(distinct) <= MOST_TALLIED and len(self.own) == 1 else None
+        )
         return distinct
 
     def _cubic_spaces(self) -> list[Space]:
@@ -200,16 +208,19 @@ class TermBuilder:
         if k is None:
             k = DEFAULT_KNOTS[self.term.kind]
             if "df" in self.term.settings:
-                k = max(k, int(2 * check_number(self.term.settings["df"], "df", 0, MOST_KNOTS // 2)))
+                k = max(
+                    k, int(2 * check_number(self.term.settings["df"], "df", 0, MOST_KNOTS // 2))
+                )
         k = check_integer(k, f"k of {self.label}", 3, MOST_KNOTS)
         distinct = self._distinct_values(wrapped(x, *cycle) if cycle else x)
         if cycle:
             self.distinct = self.distinct if wrapped(x, *cycle) is x else None
             inside = distinct[(cycle[0] < distinct) & (distinct < cycle[1])]
             distinct = np.concatenate([cycle[:1], inside, cycle[1:]])
-        distinct = kernels.without_near_ties(distinct)
+        distinct = distinct[: kernels.merge_near_ties(distinct)]
         self.can_grow |= k < len(distinct)
-        ranks = np.linspace(0, len(distinct) - 1, max(min(k, len(distinct)), 3 if cycle else 2))
+        k = max(min(k, len(distinct)), 3 if cycle else 2)
+        ranks = np.arange(k) * (len(distinct) - 1) / (k - 1)
         below = np.minimum(ranks.astype(np.intp), len(distinct) - 2)
         knots = distinct[below] + (ranks - below) * (distinct[below + 1] - distinct[below])
         knots[-1] = cycle[1] if cycle else distinct[-1]
@@ -217,10 +228,11 @@ class TermBuilder:
 
     def _smooth(self, spaces: list[Space], encoding: Encoding, select: bool) -> Block:
         """Centring and the penalty of `select` leave all penalties diagonal."""
-        directions = reduce(np.kron, [space.directions for space in spaces])
-        values = reduce(np.kron, [space.values for space in spaces])
-        grid = np.meshgrid(*[space.penalty for space in spaces], indexing="ij")
-        penalties = np.column_stack([diagonal.ravel() for diagonal in grid])
+        product: Any = np.kron
+        directions = reduce(product, [space.directions for space in spaces])
+        values = reduce(product, [space.values for space in spaces])
+        places = np.indices([len(space.penalty) for space in spaces]).reshape(len(spaces), -1)
+        penalties = np.array([s.penalty[own] for s, own in zip(spaces, places, strict=True)]).T
         lam = self._fixed_lam(len(spaces))
         if self.by is None or self.levels is not None:
             means = _column_sums(encoding.pack(self.values), len(self.values[0])) @ directions
@@ -231,7 +243,7 @@ class TermBuilder:
         penalties, lam = penalties[:, used], lam[used]
         df = self.term.settings.get("df")
         if df is not None:
-            df = check_number(df, f"df of {self.label}", int(free.sum()), len(free))
+            df = check_number(df, f"df of {self.label}", int(free.sum()), len(penalties))
         if select and free.any() and df is None and np.isnan(lam).all():
             q, r = np.linalg.qr(values[:, free])
             directions[:, free] = directions[:, free] @ np.linalg.inv(r)
@@ -239,9 +251,23 @@ class TermBuilder:
             penalties, lam = np.column_stack([penalties, free]), np.append(lam, np.nan)
         if np.isinf(lam).any():
             kept, finite = ~penalties[:, np.isinf(lam)].any(axis=1), ~np.isinf(lam)
-            directions, penalties, lam = directions[:, kept], penalties[kept][:, finite], lam[finite]
+            directions, penalties, lam = (
+                directions[:, kept],
+                penalties[kept][:, finite],
+                lam[finite],
+            )
         df = df if len(lam) else None
-        return Block(self.label, self.term.kind, self.own, directions, penalties, lam, df, None, self.can_grow)
+        return Block(
+            self.label,
+            self.term.kind,
+            self.own,
+            directions,
+            penalties,
+            lam,
+            df,
+            None,
+            self.can_grow,
+        )
 
 
 def _column_sums(packed: tuple[Any, ...], n_rows: int) -> Floats:

@@ -69,7 +69,7 @@ class Design:
         self._maps: list[tuple[slice, slice, Floats | None]] = []
         for block, place in zip(blocks, block_places(blocks), strict=True):
             transform = block.transform
-            if block.encoding in self._at_values:
+            if transform is not None and block.encoding in self._at_values:
                 transform = self._at_values[block.encoding] @ transform
             count = block.size if transform is None else len(transform)
             start = self._starts[block.encoding] + count * (block.level or 0)
@@ -171,5 +171,5 @@ def _by_value(encoding: Encoding, values: Any) -> tuple[tuple[Any, ...], Floats]
     if encoding.level is not None:
         codes += values[encoding.level] * np.int32(len(distinct))
     scale = None if encoding.scale is None else values[encoding.scale]
-    packed = [], codes, encoding.n_levels * len(distinct), scale, 0.0
+    packed: Any = [], codes, encoding.n_levels * len(distinct), scale, 0.0
     return packed, dense_rows(encoding.margins[0].pack(distinct))

@@ -36,7 +36,9 @@ def find_block(solution: AdditiveSolution, term: Hashable) -> int:
     """The number of the block with a given label, or of the only one that uses a given column."""
     blocks = list(enumerate(solution.blocks))[1:]
     found = [j for j, block in blocks if block.label.replace(" ", "") == str(term).replace(" ", "")]
-    found = found or [j for j, block in blocks if term in [solution.variables[v].key for v in block.variables]]
+    found = found or [
+        j for j, block in blocks if term in [solution.variables[v].key for v in block.variables]
+    ]
     if len(found) != 1:
         labels = ", ".join(repr(block.label) for _, block in blocks[:20])
         raise ValueError(f"{term!r} does not name one term. The terms are {labels}")
@@ -52,11 +54,17 @@ def grid_of(solution: AdditiveSolution, number: int) -> list[Any]:
         if margins and isinstance(margin := margins[k], PiecewiseMargin) and margin.periodic:
             low, high = margin.breaks[[0, -1]]
         count = GRID_POINTS[len(block.variables)]
-        axes.append(np.linspace(low, high, count) if levels is None else np.arange(len(levels), dtype=np.int32))
+        axes.append(
+            np.linspace(low, high, count)
+            if levels is None
+            else np.arange(len(levels), dtype=np.int32)
+        )
     return list(np.meshgrid(*axes, indexing="ij"))
 
 
-def term_effect(solution: AdditiveSolution, number: int, x: Data, deriv: Any, level: float) -> Effect:
+def term_effect(
+    solution: AdditiveSolution, number: int, x: Data, deriv: Any, level: float
+) -> Effect:
     """Check the arguments of ``effect``, and evaluate it."""
     block = solution.blocks[number]
     variables = [solution.variables[variable] for variable in block.variables]
@@ -80,7 +88,9 @@ def term_effect(solution: AdditiveSolution, number: int, x: Data, deriv: Any, le
         if len(variables) == 1:
             values = [variables[0].read(x[0])]
         else:
-            points = (read_points(own, v.argument, v.clock) for v, own in zip(variables, x, strict=True))
+            points = (
+                read_points(own, v.argument, v.clock) for v, own in zip(variables, x, strict=True)
+            )
             values = list(np.broadcast_arrays(*points))
     flat: list[Floats] = [own.flatten() for own in values]
     mean, se = (part.reshape(values[0].shape) for part in solution.effect(number, flat, derivs))

@@ -281,7 +281,7 @@ def read_family(name: Any, theta: Any) -> Family:
         name = _OTHER_NAMES.get(name, name)
     family = FAMILIES[check_choice(name, "family", FAMILIES)]
     if theta is None:
-        return family()  # type: ignore[abstract]
+        return family()
     if family is not NegativeBinomial:
         raise ValueError(f"theta and family={name!r} conflict: it is for 'negative_binomial'")
     return NegativeBinomial(check_number(theta, "theta", 1e-8, 1e8), True)

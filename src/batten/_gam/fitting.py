@@ -32,7 +32,9 @@ class Fitter:
         self.n_rows, self.weight, total, squares, base = rows.moments(family).figures
         self.n = None if family.known_scale else float(self.n_rows)
         self.mean = total / self.weight
-        self.floor = max(1e-30 * squares, 1e-290) if isinstance(family, Gaussian) else 1e-15 * self.weight
+        self.floor = (
+            max(1e-30 * squares, 1e-290) if isinstance(family, Gaussian) else 1e-15 * self.weight
+        )
         if isinstance(family, Gaussian):
             self.intercept = (total - base) / self.weight
         elif self.mean in family.limits:
@@ -53,7 +55,11 @@ class Fitter:
         kept = drop_redundant(self.blocks, sums.gram, self.notes)
         if not kept.all():
             self.rows.set_blocks(self.blocks)
-            origin, sums.vectors, sums.gram = origin[kept], sums.vectors[:, kept], sums.gram[kept][:, kept]
+            origin, sums.vectors, sums.gram = (
+                origin[kept],
+                sums.vectors[:, kept],
+                sums.gram[kept][:, kept],
+            )
         self.penalties = Penalties(self.blocks)
         self.start = self._model(origin, sums)
         if gaussian:
@@ -62,7 +68,9 @@ class Fitter:
         # Each round can find another direction in which the likelihood has no maximum.
         for _ in range(4):
             direction = self._fit_by_passes()
-            weight = 0 if direction is None else self.rows.escaping(self.family, direction).figures[0]
+            weight = (
+                0 if direction is None else self.rows.escaping(self.family, direction).figures[0]
+            )
             if direction is None or weight == 0:
                 return
             self.softenings.append(Softening(direction, min(PSEUDO_EVENTS / weight, 0.05)))
@@ -73,7 +81,15 @@ class Fitter:
         deviance = float(sums.figures[0])
         floor = 0 if self.n is None else self.floor + 1e-14 * deviance
         return WorkingModel(
-            origin, deviance, sums.vectors[0], sums.gram, self.penalties, self.reml, self.n, floor, drift
+            origin,
+            deviance,
+            sums.vectors[0],
+            sums.gram,
+            self.penalties,
+            self.reml,
+            self.n,
+            floor,
+            drift,
         )
 
     def _search(self, model: WorkingModel, rival: Floats | None = None) -> Point:
@@ -101,7 +117,7 @@ class Fitter:
             model = self._model(point.beta, dataclasses.replace(sums, gram=model.gram))
 
     def _step(self, point: Point) -> Point:
-        """Move β towards a point's own, as far as lowers the penalised deviance, and expand there."""
+        """Move β towards a point's own, while the penalised deviance falls, and expand there."""
         model, step = point.model, point.step
         before = model.deviance + (point.ridge * model.origin) @ model.origin
         for _ in range(40):
@@ -109,7 +125,9 @@ class Fitter:
             sums = self.rows.expand(self.family, beta, self.softenings)
             after = sums.figures[0] + (point.ridge * beta) @ beta
             # The first model's deviance is not that of its origin.
-            if after <= before + 1e-11 * (before + self.weight) or (model is self.start and np.isfinite(after)):
+            if after <= before + 1e-11 * (before + self.weight) or (
+                model is self.start and np.isfinite(after)
+            ):
                 moved = Point(self._model(beta, sums, model.drift), point.rho)
                 if np.isfinite(moved.value):
                     return moved
@@ -138,7 +156,7 @@ class Fitter:
         point, count = self._settle(self._search(point.model, point.rho))
         self.point = point
         if count > 7 and self.rows.escaping(self.family, point.step).figures[0]:
-            return point.step
+            return np.asarray(point.step)
         self.converged = self._refine()
         split = isinstance(self.family, Binomial) and not self.softenings
         if split and self.point.deviance < 1e-3 * self.start.deviance + 1:
@@ -156,7 +174,9 @@ class Fitter:
             if self.penalties.free.any() or free_theta:
                 model = point.model
                 sums = self.rows.drift(family, model.origin, self.softenings, point.weight_matrix())
-                point.value += (sums.vectors[0] - (0 if model.drift is None else model.drift)) @ point.step
+                point.value += (
+                    sums.vectors[0] - (0 if model.drift is None else model.drift)
+                ) @ point.step
                 model.drift = sums.vectors[0]
                 if free_theta:
                     point, change = self._move_theta(point, sums)
@@ -168,7 +188,10 @@ class Fitter:
                 change += 1e3 * float(np.abs(matched.rho - point.rho).max()) ** 2
                 point = self._settle(matched)[0]
             while True:
-                low, high = np.maximum(self.low, point.rho - reach), np.minimum(self.high, point.rho + reach)
+                low, high = (
+                    np.maximum(self.low, point.rho - reach),
+                    np.minimum(self.high, point.rho + reach),
+                )
                 best = minimise(point, low, high)
                 promised, (self.point, count) = point.value - best.value, self._settle(best)
                 if promised < CLOSE:

@@ -35,7 +35,9 @@ class PiecewiseMargin:
         table[1:, :, :width], table[0, :, :width] = series.transpose(0, 2, 1), series[0].T
         if tails == "linear":
             table[0, 2:] = table[-1, 2:] = 0
-        return cls(breaks, table, np.concatenate([first[:1], first], dtype=np.int32), tails == "periodic")
+        return cls(
+            breaks, table, np.concatenate([first[:1], first], dtype=np.int32), tails == "periodic"
+        )
 
     @property
     def n_columns(self) -> int:
@@ -124,7 +126,9 @@ def cubic_space(knots: Floats, periodic: bool, by_values: bool) -> Space:
     if periodic:
         conditions, free = taylor[:3, 0] - taylor[:3, -1], slice(0, k - 1)
         conditions /= np.abs(conditions).max(axis=1, keepdims=True)
-        allowed = np.vstack([np.eye(k - 1), -np.linalg.solve(conditions[:, -3:], conditions[:, free])])
+        allowed = np.vstack(
+            [np.eye(k - 1), -np.linalg.solve(conditions[:, -3:], conditions[:, free])]
+        )
     else:
         allowed, free = np.eye(k + 2, k, -1), slice(1, k + 1)
         allowed[0] = -taylor[2, 0, free] / taylor[2, 0, 0]
@@ -158,7 +162,9 @@ def basis_space(basis: Basis, x: Floats) -> Space:
     """The span of a fitted basis and the constant."""
     margin: Margin
     if isinstance(basis, SplineBasis) and not isinstance(basis, TruncatedPowerBasis):
-        margin = PiecewiseMargin.of(basis._pieces.breaks, basis._first, basis._series, basis._extrapolate)
+        margin = PiecewiseMargin.of(
+            basis._pieces.breaks, basis._first, basis._series, basis._extrapolate
+        )
         size = int(basis._first.max()) + basis._series.shape[1]
         directions = np.eye(margin.n_columns, size)
         directions[:size, 0] = 1

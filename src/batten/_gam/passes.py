@@ -49,7 +49,9 @@ class Rows:
         """+1 or -1 for rows that lie at a limit of y and move towards it."""
         y, change = self.y[part], self.design.times(raw, part)
         low, high = family.limits
-        return np.asarray(1.0 * ((y == high) & (change > MOVING)) - ((y == low) & (change < -MOVING)))
+        return np.asarray(
+            1.0 * ((y == high) & (change > MOVING)) - ((y == low) & (change < -MOVING))
+        )
 
     def set_blocks(self, blocks: list[Block]) -> None:
         """Say which combinations of the raw columns are fitted."""
@@ -57,7 +59,9 @@ class Rows:
 
     def saturated(self, family: Family, scale: float) -> Sums:
         """The log likelihood of a fit that passes through every row."""
-        return self.design.add_up(lambda part: ([family.saturated(*self._read(part, 0.0)[:2], scale)], [], None))
+        return self.design.add_up(
+            lambda part: ([family.saturated(*self._read(part, 0.0)[:2], scale)], [], None)
+        )
 
     def moments(self, family: Family) -> Sums:
         """The count and weight of the rows; weighted y, y² and mean at η = the offset."""
@@ -111,7 +115,7 @@ class Rows:
     def drift(
         self, family: Family, beta: Floats, softenings: list[Softening], matrix: Floats
     ) -> Sums:
-        """The gradient in β of trace(matrix·XᵀWX); and what a step in log θ needs, if it is free."""
+        """The gradient in β of trace(matrix·XᵀWX); and what a step in a free log θ needs."""
         raw, cells = self.design.to_raw(beta), self.design.unfolded(matrix)
 
         def visit(part: slice) -> Any:

@@ -25,7 +25,9 @@ def drop_redundant(blocks: list[Block], gram: Floats, notes: list[str]) -> Flags
         sizes = np.sqrt(np.maximum(gram[columns, columns], 1e-300))
         cosines = gram[columns[:, None], columns] / sizes / sizes[:, None]
         factor, failed = dpotrf(cosines, lower=True)
-        weak = np.flatnonzero(factor.diagonal()[: failed - 1 if failed else None] ** 2 < LEAST_NEW_SHARE)
+        weak = np.flatnonzero(
+            factor.diagonal()[: failed - 1 if failed else None] ** 2 < LEAST_NEW_SHARE
+        )
         if not failed and len(weak) == 0:
             break
         j = weak[0] if len(weak) else failed - 1
@@ -36,7 +38,11 @@ def drop_redundant(blocks: list[Block], gram: Floats, notes: list[str]) -> Flags
 
     for number, others in partners.items():
         named = [blocks[other].label for other in sorted(others - {0, number})]
-        like = f"overlaps with {' and '.join(named)}" if named else "has a part that the data cannot determine"
+        like = (
+            f"overlaps with {' and '.join(named)}"
+            if named
+            else "has a part that the data cannot determine"
+        )
         notes.append(
             f"{blocks[number].label} {like}. That part is left out, which changes no fitted value"
         )

@@ -30,15 +30,20 @@ def upper_tail(statistic: float, weights: Floats, residual_df: float) -> float:
     x, weights = statistic / weights.max(), weights / weights.max()
 
     def log_integrand(t: np.ndarray) -> np.ndarray:
-        scale_part = t * x if np.isinf(residual_df) else residual_df / 2 * np.log1p(2 * t * x / residual_df)
-        return np.asarray(-np.log1p(-2 * t[:, None] * weights).sum(axis=1) / 2 - scale_part - np.log(t))
+        scale_part = (
+            t * x if np.isinf(residual_df) else residual_df / 2 * np.log1p(2 * t * x / residual_df)
+        )
+        return np.asarray(
+            -np.log1p(-2 * t[:, None] * weights).sum(axis=1) / 2 - scale_part - np.log(t)
+        )
 
     grid = 0.5 / (1 + np.exp(np.linspace(14, -14, 561)))
     saddle = grid[log_integrand(grid).argmin()]
     width = (2 * ((weights / (1 - 2 * saddle * weights)) ** 2).sum() + saddle**-2) ** -0.5
     u = (np.arange(800) + 0.5) * 0.05
-    path = saddle + width * (0.4 * (np.cosh(u) - 1) + 1j * np.sinh(u))
-    steps = 0.05 * width * (0.4 * np.sinh(u) + 1j * np.cosh(u))
+    bend = 0.4 / (1 + weights.sum() / residual_df) ** 2  # an uncertain scale needs and allows less
+    path = saddle + width * (bend * (np.cosh(u) - 1) + 1j * np.sinh(u))
+    steps = 0.05 * width * (bend * np.sinh(u) + 1j * np.cosh(u))
     return float(np.clip((np.exp(log_integrand(path)) * steps).imag.sum() / np.pi, 0, 1))
 
 

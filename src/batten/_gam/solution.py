@@ -117,18 +117,26 @@ class AdditiveSolution:
         if ridge.all():
             return significance.variance_test(beta, covariance, ridge, scale, self.scale_df)
         rank = self.reference_df[number]
-        return significance.smooth_test(beta, covariance * scale, self.gram[own, own], rank, self.scale_df)
+        return significance.smooth_test(
+            beta, covariance * scale, self.gram[own, own], rank, self.scale_df
+        )
 
     def read(self, table: Columns) -> list[NDArray[Any]]:
         """The variables in new rows. Columns go by name if both tables have names."""
         return [v.read(table[v.position if table.names is None else v.key]) for v in self.variables]
 
-    def link(self, values: list[NDArray[Any]], with_errors: bool, n_threads: int) -> tuple[Floats, Any]:
+    def link(
+        self, values: list[NDArray[Any]], with_errors: bool, n_threads: int
+    ) -> tuple[Floats, Any]:
         """η without the offset, and if asked its standard errors."""
         missing = missing_rows(values)
-        return self._evaluate(self.encodings, self.blocks, slice(None), values, missing, with_errors, n_threads)
+        return self._evaluate(
+            self.encodings, self.blocks, slice(None), values, missing, with_errors, n_threads
+        )
 
-    def effect(self, number: int, values: list[NDArray[Any]], derivs: tuple[int, ...]) -> tuple[Floats, Floats]:
+    def effect(
+        self, number: int, values: list[NDArray[Any]], derivs: tuple[int, ...]
+    ) -> tuple[Floats, Floats]:
         """One block's function at values of its own variables, and its standard errors."""
         block, missing = self.blocks[number], missing_rows(values)
         encoding = self.encodings[block.encoding]
@@ -141,7 +149,9 @@ class AdditiveSolution:
             encoding = dataclasses.replace(encoding, centre=0.0)
         alone = dataclasses.replace(block, encoding=0, level=None)
         by_number = dict(zip(block.variables, values, strict=True))
-        return self._evaluate([encoding], [alone], self.places[number], by_number, missing, True, 1, derivs)
+        return self._evaluate(
+            [encoding], [alone], self.places[number], by_number, missing, True, 1, derivs
+        )
 
     def _evaluate(
         self,
@@ -164,7 +174,9 @@ class AdditiveSolution:
             return eta, None
         with serial_blas(len(self.beta)):
             cells, scale = design.unfolded(self.covariance[own, own]), self.figures.scale
-        errors = design.each_row(lambda part: np.sqrt(np.maximum(design.squares(cells, part), 0) * scale))
+        errors = design.each_row(
+            lambda part: np.sqrt(np.maximum(design.squares(cells, part), 0) * scale)
+        )
         errors[missing] = np.nan
         return eta, errors
 
@@ -188,7 +200,9 @@ class CleanTable:
         source = Variables(table)
         uses = [source.of_term(term) for term in terms]
         y, w, offset = (
-            None if values is None and name != "y" else finite_or_missing(read_numbers(values, name), name)
+            None
+            if values is None and name != "y"
+            else finite_or_missing(read_numbers(values, name), name)
             for name, values in (("y", y), ("sample_weight", w), ("offset", offset))
         )
         missing = missing_rows([*source.values, *(c for c in (y, w, offset) if c is not None)])
@@ -211,7 +225,9 @@ class CleanTable:
         w = np.ones(len(rows)) if self.w is None else self.w[rows]
         offset = np.zeros(len(rows)) if self.offset is None else self.offset[rows]
         ranges = np.array([(column.min(), column.max()) for column in self.source.values], float)
-        return Sample([column[rows] for column in self.source.values], self.y[rows], w, offset, ranges)
+        return Sample(
+            [column[rows] for column in self.source.values], self.y[rows], w, offset, ranges
+        )
 
 
 def build_terms(
@@ -233,7 +249,9 @@ def build_terms(
         for block in own:
             seen[block.label] += 1
             if (count := seen[block.label]) > 1:
-                notes.append(f"{block.label} is given more than once, so its parts cannot be told apart")
+                notes.append(
+                    f"{block.label} is given more than once, so its parts cannot be told apart"
+                )
                 block.label += f"#{count}"
             block.encoding = len(encodings)
         encodings.append(encoding)
@@ -243,12 +261,18 @@ def build_terms(
 
 
 def fit_additive(
-    terms: list[Term], data: CleanTable, family: Family, criterion: str, select: bool, n_threads: int
+    terms: list[Term],
+    data: CleanTable,
+    family: Family,
+    criterion: str,
+    select: bool,
+    n_threads: int,
 ) -> AdditiveSolution:
     """Fit rows that are in memory."""
     if len(data.y) < 2:
         raise ValueError(
-            f"At least 2 rows are needed that are not missing or of zero weight, but n_samples={len(data.y)}"
+            "At least 2 rows are needed that are not missing or of zero weight, "
+            f"but n_samples={len(data.y)}"
         )
     encodings, blocks, notes = build_terms(terms, data, select, n_threads)
     design = Design(encodings, blocks, data.source.values, len(data.y), n_threads, tally=True)
@@ -257,7 +281,12 @@ def fit_additive(
 
 
 def solve(
-    fitter: Fitter, encodings: list[Encoding], data: CleanTable, sample: Sample, criterion: str, notes: list[str]
+    fitter: Fitter,
+    encodings: list[Encoding],
+    data: CleanTable,
+    sample: Sample,
+    criterion: str,
+    notes: list[str],
 ) -> AdditiveSolution:
     """Run a fitter, and measure its fit."""
     with serial_blas(sum(block.size for block in fitter.blocks)):
@@ -267,13 +296,26 @@ def solve(
     lam = fitter.penalties.lam.copy()
     lam[fitter.penalties.open] = np.exp(point.rho)
     solution = AdditiveSolution(
-        data.source.variables, encodings, fitter.blocks, fitter.family, criterion, fitter.point.beta,
-        covariance, point.model.gram, point.ridge, lam, figures, sample, notes + fitter.notes,
+        data.source.variables,
+        encodings,
+        fitter.blocks,
+        fitter.family,
+        criterion,
+        fitter.point.beta,
+        covariance,
+        point.model.gram,
+        point.ridge,
+        lam,
+        figures,
+        sample,
+        notes + fitter.notes,
     )
     if fitter.softenings:
         solution.notes.append(_describe_separation(solution, fitter))
     if not figures.converged:
-        solution.notes.append("The search for λ did not converge: this is the best fit that it reached")
+        solution.notes.append(
+            "The search for λ did not converge: this is the best fit that it reached"
+        )
     return solution
 
 
@@ -293,9 +335,19 @@ def _appraise(fitter: Fitter, n_missing: int) -> tuple[Point, Figures]:
     scale, left = 1.0, n - point.df
     if not family.known_scale:  # Fletcher's (2012) correction of Pearson's estimate
         scale = pearson / left / (1 + max(skew / n, -0.9)) if left > 1e-8 * n else np.nan
-    measured = fitter.weight, deviance, fitter.null_deviance(), pearson, squared_error, scale
-    log_likelihood = float(saturated - deviance / likeliest / 2)
-    return point, Figures(int(n), n_missing, *map(float, measured), log_likelihood, fitter.converged, fitter.n_passes)  # type: ignore[call-arg, arg-type]
+    return point, Figures(
+        n=int(n),
+        n_missing=n_missing,
+        weight=float(fitter.weight),
+        deviance=float(deviance),
+        null_deviance=fitter.null_deviance(),
+        pearson=float(pearson),
+        squared_error=float(squared_error),
+        scale=float(scale),
+        log_likelihood=float(saturated - deviance / likeliest / 2),
+        converged=fitter.converged,
+        n_passes=fitter.n_passes,
+    )
 
 
 def _describe_separation(solution: AdditiveSolution, fitter: Fitter) -> str:

@@ -51,7 +51,7 @@ class Variable:
     def as_given(self, values: NDArray[Any]) -> NDArray[Any]:
         """Codes as levels, and seconds as times."""
         if self.levels is not None:
-            return self.levels[values]
+            return np.asarray(self.levels[values])
         return self.clock.times(values) if self.clock else values
 
 
@@ -90,7 +90,7 @@ class Variables:
         if role == "either":
             role = "levels" if holds_categories(self.table[key]) else "numbers"
         if (key, role) not in self._numbers:
-            variable = Variable(key, self.table.keys().index(key), allows_unseen=role == "random")
+            variable = Variable(key, self.table.all_keys.index(key), allows_unseen=role == "random")
             values: NDArray[Any]
             if role == "numbers":
                 values, variable.clock = read_predictor(self.table[key], variable.argument)
@@ -121,7 +121,10 @@ class Variables:
 def read_terms(terms: Any, table: Columns) -> list[Term]:
     """Check ``terms=``. By default each column is a smooth if it can be, and else a factor."""
     if terms is None:
-        return [Term("s" if _can_be_smoothed(table, key) else "factor", (key,)) for key in table.keys()]  # noqa: SIM118
+        return [
+            Term("s" if _can_be_smoothed(table, key) else "factor", (key,))
+            for key in table.all_keys
+        ]
     parts = terms if isinstance(terms, list | tuple) else [terms]
     if not parts or not all(isinstance(part, Terms) for part in parts):
         raise TypeError(f"terms must be a sum such as s('a') + factor('b'), not {terms!r}")

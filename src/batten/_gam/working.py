@@ -18,6 +18,7 @@ from .design import block_places
 
 LONGEST_STEP = 4.0
 MOST_SCANNED = 250  # coefficients under one penalty
+_SCAN_SHARES = np.linspace(0, 1, 64)
 
 
 class Penalties:
@@ -46,7 +47,9 @@ class Penalties:
         """The least ρ, one that smooths lightly, and one that leaves under 1e-5 df."""
         information = np.diagonal(gram)[:, None]
         with np.errstate(divide="ignore", invalid="ignore"):
-            ratios = np.where((self.diagonals > 0) & (information > 0), information / self.diagonals, np.nan)
+            ratios = np.where(
+                (self.diagonals > 0) & (information > 0), information / self.diagonals, np.nan
+            )
         ratios[0, np.isnan(ratios).all(axis=0)] = 1
         light = np.log(np.fmin.reduce(ratios, initial=np.inf))
         return light - 20, light - 2, np.log(1e5 * np.nansum(ratios, axis=0))
@@ -71,7 +74,7 @@ class WorkingModel:
     drift: Floats | None = None
 
     def misfit(self, total: Any, spent: Any) -> Any:
-        """The criterion's part from the deviance, penalised for REML, and from df for the others."""
+        """The criterion's part from the deviance, penalised for REML, and otherwise from df."""
         if self.n is None:
             return total / 2 + (0 if self.reml else spent)
         total = np.maximum(total, self.floor)
@@ -189,8 +192,13 @@ class Point:
         damping = growth / (1 + growth * e)
         if self.model.reml:
             shares = self.parts[rows, number] / self.ridge[rows]
-            log_ratio = np.log((1 + growth * e) / (1 + growth * shares)).sum(axis=1)
-            return np.asarray(self.model.misfit(self.penalised + damping @ (z * z), 0) + log_ratio / 2)
+            ratios = (1 + growth * e) / (1 + growth * shares)
+            log_ratio = np.log(np.multiply.reduceat(ratios, range(0, len(e), 8), axis=1)).sum(
+                axis=1
+            )
+            return np.asarray(
+                self.model.misfit(self.penalised + damping @ (z * z), 0) + log_ratio / 2
+            )
         k, t = u.T @ self.sandwich[rows[:, None], rows] @ u, damping * z
         pull = (self.covariance[rows] @ (self.ridge * self.beta)) @ u
         deviance = self.deviance + 2 * t @ pull + ((t @ k) * t).sum(axis=1)
@@ -229,7 +237,7 @@ def scan(model: WorkingModel, light: Floats, high: Floats) -> Point:
         if df is not None:
             rho[number] += point.shift_to_df(number, df, -15, reach)
         elif np.count_nonzero(point.parts[:, number]) <= MOST_SCANNED:
-            shifts = np.linspace(-6, reach, 96)
+            shifts = _SCAN_SHARES * (reach + 6) - 6
             rho[number] += shifts[point.along(number, shifts).argmin()]
     moved = Point(model, rho)
     better = moved.value < (point.value if model.penalties.free.all() else np.inf)
@@ -241,7 +249,9 @@ def match_df(point: Point, low: Floats, high: Floats) -> Point:
     rho = point.rho.copy()
     for number, df in enumerate(point.model.penalties.df):
         if df is not None:
-            rho[number] += point.shift_to_df(number, df, *(end[number] - rho[number] for end in (low, high)))
+            rho[number] += point.shift_to_df(
+                number, df, *(end[number] - rho[number] for end in (low, high))
+            )
     return point if (rho == point.rho).all() else solvable_point(point.model, rho)
 
 
@@ -253,7 +263,9 @@ def minimise(point: Point, low: Floats, high: Floats, tolerance: float = 1e-8) -
         moving = model.penalties.free & np.where(gradient > 0, point.rho > low, point.rho < high)
         curvatures, axes = np.linalg.eigh(hessian[moving][:, moving])
         slopes = gradient[moving] @ axes
-        lengths = slopes / np.maximum(np.maximum(np.abs(curvatures), np.abs(slopes) / LONGEST_STEP), 1e-12)
+        lengths = slopes / np.maximum(
+            np.maximum(np.abs(curvatures), np.abs(slopes) / LONGEST_STEP), 1e-12
+        )
         gain = slopes @ lengths / 2
         if gain < tolerance:
             break

@@ -48,7 +48,8 @@ class Columns:
         key = self.key_of(column)
         return self._table[:, key] if self.names is None else self._table[key]
 
-    def keys(self) -> list[Hashable]:
+    @property
+    def all_keys(self) -> list[Hashable]:
         """Every column's name or number."""
         return list(range(self.count)) if self.names is None else self.names
 

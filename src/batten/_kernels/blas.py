@@ -14,7 +14,7 @@ LEAST_THREADED_ORDER = 800
 
 
 class _Limit:
-    """BLAS has one setting for the process, so the first caller sets it and the last restores it."""
+    """BLAS has one setting for the process, which the first sets and the last restores."""
 
     def __init__(self) -> None:
         self.lock, self.holders = threading.Lock(), 0

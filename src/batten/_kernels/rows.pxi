@@ -47,16 +47,21 @@ cdef inline Py_ssize_t past_near_ties(const double* x, Py_ssize_t n, Py_ssize_t 
     return last + 1 if (x[last] - x[i]) * ratio < min(before, after) else i + 1
 
 
-def without_near_ties(const double[::1] x not None):
-    """Increasing x, with one value for each run of near-ties."""
-    found = empty_array(x.shape[0])
-    cdef double[::1] kept = found
-    cdef Py_ssize_t i = 0, count = 0, n = x.shape[0]
+def merge_near_ties(double[::1] x not None):
+    """Move one value for each run of near-ties to the front of x. Return their count."""
+    cdef Py_ssize_t after, i = 0, count = 0, n = x.shape[0]
+    cdef double* values = writable_span(x, 0, n)
+    cdef double reach = 1e-7 * (x[n - 1] - x[0]), held = x[0]
+    cdef bint near
     with nogil:
         while i < n:
-            kept[count] = x[i]
-            count, i = count + 1, past_near_ties(span(x, 0, n), n, i)
-    return found[:count]
+            near = i + 1 < n and values[i + 1] - values[i] < reach
+            after = past_near_ties(values, n, i) if near else i + 1
+            # A value is written one step late, as the test above looks back by one.
+            values[max(count - 1, 0)], held = held, values[i]
+            count, i = count + 1, after
+        values[count - 1] = held
+    return count
 
 
 cdef inline bint all_finite(const double* values, Py_ssize_t count) noexcept nogil:

@@ -14,7 +14,7 @@ from .._input.batches import read_weights
 from .._input.columns import as_vector, check_length, read_numbers, read_points, refuse_first
 from .._input.curves import refuse_bad_rows
 from .._input.labels import read_labels
-from .._input.parameters import check_choice, check_integer, check_number, check_threads
+from .._input.parameters import check_choice, check_integer, check_threads
 from .._input.queries import Query
 from .._kernels import kernels
 from .._report import bands
@@ -62,7 +62,9 @@ class CurveModel(CurveFit[S]):
             return None
         solution = self._solution
         weight, rss = solution.statistics[0, kernels.Statistic.WEIGHT], solution.root_rss[0] ** 2
-        return Footing("gaussian", self.n_, weight, solution.rows.y, self.n_ - self.df_, rss, self.sigma_**2)
+        return Footing(
+            "gaussian", self.n_, weight, solution.rows.y, self.n_ - self.df_, rss, self.sigma_**2
+        )
 
     def _query(self, x: Data, by: Data = None) -> Query:
         batch, clock = self._batch, self._results()[1].clock
@@ -171,7 +173,9 @@ class CurveModel(CurveFit[S]):
         query, n_threads = self._query(x, by), check_threads(self.n_threads)
         self._solution.evaluate(query.x, query.shares, 0, n_threads)  # refuses what `predict` does
         errors = query.arrange(self._solution.unit_errors(query.x, query.shares, 0, n_threads))
-        return np.asarray(errors * errors * bands.new_weights(sample_weight, errors, zero_allowed=True))
+        return np.asarray(
+            errors * errors * bands.new_weights(sample_weight, errors, zero_allowed=True)
+        )
 
     def integrate(self, a: Data, b: Data) -> Any:
         """Compute the area under the fitted curve.

@@ -73,10 +73,18 @@ class AdditiveModel(Estimator, ABC):
     def _footing(self) -> Footing:
         solution = self._solution
         # As in mgcv, a smooth whose λ was chosen is charged its reference df.
-        chosen = [np.isnan(block.lam).any() and block.df is None for block in solution.blocks]
+        chosen = [bool(np.isnan(block.lam).any()) and block.df is None for block in solution.blocks]
         left = self.n_ - np.where(chosen, solution.reference_df, solution.edf).sum()
         scale = None if solution.family.known_scale else self.scale_
-        return Footing(solution.family.name, self.n_, solution.figures.weight, solution.sample.y, left, self.deviance_, scale)
+        return Footing(
+            solution.family.name,
+            self.n_,
+            solution.figures.weight,
+            solution.sample.y,
+            left,
+            self.deviance_,
+            scale,
+        )
 
     def _by_label(self, values: Any) -> dict[str, Any]:
         return {b.label: v for b, v in zip(self._solution.blocks[1:], values[1:], strict=True)}
@@ -96,7 +104,9 @@ class AdditiveModel(Estimator, ABC):
         """Each penalised term's λ, or an array of them if it has several penalties."""
         counts = np.cumsum([len(block.lam) for block in self._solution.blocks])
         each = self._by_label(np.split(self._solution.lam, counts[:-1]))
-        return {k: lam.item() if len(lam) == 1 else lam.copy() for k, lam in each.items() if len(lam)}
+        return {
+            k: lam.item() if len(lam) == 1 else lam.copy() for k, lam in each.items() if len(lam)
+        }
 
     @property
     def df_(self) -> float:
@@ -179,7 +189,9 @@ class AdditiveModel(Estimator, ABC):
                 f"X has {table.count} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
             )
-        eta, errors = solution.link(solution.read(table), with_errors, check_threads(self.n_threads))
+        eta, errors = solution.link(
+            solution.read(table), with_errors, check_threads(self.n_threads)
+        )
         if offset is not None:
             shift = finite_or_missing(read_numbers(offset, "offset"), "offset")
             if np.ndim(offset):
@@ -225,15 +237,21 @@ class AdditiveModel(Estimator, ABC):
         Band
         """
         solution = self._solution
-        multiplier = bands.pointwise_multiplier(bands.check_level(level), np.array(solution.scale_df))
+        multiplier = bands.pointwise_multiplier(
+            bands.check_level(level), np.array(solution.scale_df)
+        )
         eta, se = self._link(X, offset, with_errors=True)
         if check_choice(kind, "kind", bands.KINDS[:2]) == "prediction":
             if solution.family.link_name != "identity":
                 raise ValueError("kind='prediction' is for the Gaussian family")
             se = np.sqrt(se * se + self.scale_ / bands.new_weights(sample_weight, eta))
-        mean, lower, upper = (self._mean(eta + k * multiplier * se if k else eta, scale) for k in (0, -1, 1))
+        mean, lower, upper = (
+            self._mean(eta + k * multiplier * se if k else eta, scale) for k in (0, -1, 1)
+        )
         with np.errstate(over="ignore"):
-            return Band(mean, se if scale == "link" else se * solution.family.slope(eta), lower, upper)
+            return Band(
+                mean, se if scale == "link" else se * solution.family.slope(eta), lower, upper
+            )
 
     def effect(self, term: Hashable, x: Data = None, deriv: Any = 0, level: float = 0.95) -> Effect:
         """Evaluate one term on the scale of the link, with its band.

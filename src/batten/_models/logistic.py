@@ -38,7 +38,12 @@ class LogisticGAM(AdditiveModel):
         select: bool = False,
         n_threads: int | None = None,
     ) -> None:
-        self.terms, self.criterion, self.select, self.n_threads = terms, criterion, select, n_threads
+        self.terms, self.criterion, self.select, self.n_threads = (
+            terms,
+            criterion,
+            select,
+            n_threads,
+        )
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> Self:
         """Fit the model.

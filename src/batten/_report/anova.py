@@ -10,7 +10,7 @@ from .table import Table
 
 
 class Footing(NamedTuple):
-    """What a fit brings to a comparison. `y` may be a sample, and `scale` is None if it is known."""
+    """What a fit brings to a comparison. `y` may be a sample, and a known `scale` is None."""
 
     family: str
     n: int
@@ -64,7 +64,10 @@ def anova(*fits: Any) -> Table:
     names = ("rss", "sum_sq") if footings[0].family == "gaussian" else ("deviance", "change")
     table = Table(model=np.array([repr(fit) for fit in fits]), residual_df=residual_df)
     table |= {names[0]: deviance, "df": df, names[1]: change}
-    gain, spent = np.maximum(change * np.sign(df), 0), np.where(np.abs(df) > 1e-3, np.abs(df), np.nan)
+    gain, spent = (
+        np.maximum(change * np.sign(df), 0),
+        np.where(np.abs(df) > 1e-3, np.abs(df), np.nan),
+    )
     if footings[-1].scale is None:
         table["p"] = chdtrc(spent, gain)
         return table

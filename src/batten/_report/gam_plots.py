@@ -26,11 +26,15 @@ def plot_terms(solution: AdditiveSolution, axes: Any, level: float, terms: Any) 
     if terms is None:
         numbers = list(range(1, len(solution.blocks)))[:MOST_PANELS]
     else:
-        numbers = [find_block(solution, term) for term in ([terms] if isinstance(terms, str) else terms)]
+        numbers = [
+            find_block(solution, term) for term in ([terms] if isinstance(terms, str) else terms)
+        ]
     if axes is not None and np.size(axes) < len(numbers):
         raise ValueError(f"ax must hold an Axes for each of the {len(numbers)} terms")
     total = len(solution.blocks) - 1 if terms is None else len(numbers)
-    panels = new_panels(axes, len(numbers), total, "terms", (3.6, 2.9), 2 if len(numbers) == 4 else 3)
+    panels = new_panels(
+        axes, len(numbers), total, "terms", (3.6, 2.9), 2 if len(numbers) == 4 else 3
+    )
     for ax, number in zip(panels, numbers, strict=True):
         block = solution.blocks[number]
         if len(block.variables) > 1:
@@ -39,7 +43,9 @@ def plot_terms(solution: AdditiveSolution, axes: Any, level: float, terms: Any) 
             _draw_levels(ax, solution, number, level)
         else:
             _draw_curve(ax, solution, number, level)
-        ax.set_title(f"{block.label}, edf {solution.edf[number]:.3g}", parse_math=False, fontsize="medium")
+        ax.set_title(
+            f"{block.label}, edf {solution.edf[number]:.3g}", parse_math=False, fontsize="medium"
+        )
     return panels
 
 
@@ -66,7 +72,14 @@ def _draw_curve(ax: Axes, solution: AdditiveSolution, number: int, level: float)
     at, rug = on_axis(at, variable.clock), on_axis(rug, variable.clock)
     (line,) = ax.plot(at, effect.mean, linewidth=2)
     ax.fill_between(at, effect.lower, effect.upper, color=line.get_color(), alpha=0.25, linewidth=0)
-    ax.plot(rug, np.full(len(rug), 0.015), "|", color="0.2", alpha=0.3, transform=ax.get_xaxis_transform())
+    ax.plot(
+        rug,
+        np.full(len(rug), 0.015),
+        "|",
+        color="0.2",
+        alpha=0.3,
+        transform=ax.get_xaxis_transform(),
+    )
     label_x_axis(ax, variable.name, variable.clock)
     _label_effect(ax, solution)
 
@@ -81,7 +94,10 @@ def _draw_levels(ax: Axes, solution: AdditiveSolution, number: int, level: float
     if named:
         labels = [str(label)[:20] for label in effect.x[order]]
         crowded = sum(map(len, labels)) > 28
-        slant: dict[str, Any] = {"rotation": 90 if len(labels) > 8 else 30, "ha": "center" if len(labels) > 8 else "right"}
+        slant: dict[str, Any] = {
+            "rotation": 90 if len(labels) > 8 else 30,
+            "ha": "center" if len(labels) > 8 else "right",
+        }
         ax.set_xticks(places, labels, parse_math=False, **(slant if crowded else {}))
         ax.set_xlim(-0.6, len(places) - 0.4)
     ax.set_xlabel(name if named else f"levels of {name}, by effect", parse_math=False)
@@ -95,13 +111,19 @@ def _draw_surface(ax: Axes, solution: AdditiveSolution, number: int) -> None:
     ends = [(axis.min(), axis.max()) for axis in grid_of(solution, number)[:2]]
     grid = list(np.meshgrid(*(np.linspace(*pair, GRID_POINTS[2]) for pair in ends)))
     grid += [np.full(grid[0].shape, np.median(third)) for third in rows[2:]]
-    heights = solution.effect(number, [axis.ravel() for axis in grid], (0, 0, 0))[0].reshape(grid[0].shape)
-    across, up = (on_axis(axis, variable.clock) for axis, variable in zip(grid, variables[:2], strict=False))
+    heights = solution.effect(number, [axis.ravel() for axis in grid], (0, 0, 0))[0].reshape(
+        grid[0].shape
+    )
+    across, up = (
+        on_axis(axis, variable.clock) for axis, variable in zip(grid, variables[:2], strict=False)
+    )
     reach = np.abs(heights).max() or 1
     filled = ax.contourf(across, up, heights, 12, cmap="RdBu_r", vmin=-reach, vmax=reach)
     note = f"at the median of {variables[2].name}" if len(variables) > 2 else ""
     ax.figure.colorbar(filled, ax=ax).set_label(note, parse_math=False)
-    dots = (on_axis(own, variable.clock) for own, variable in zip(rows, variables[:2], strict=False))
+    dots = (
+        on_axis(own, variable.clock) for own, variable in zip(rows, variables[:2], strict=False)
+    )
     ax.plot(*dots, ".", color="0.2", markersize=1.5, alpha=0.3, scalex=False, scaley=False)
     label_x_axis(ax, variables[0].name, variables[0].clock)
     ax.set_ylabel(variables[1].name, parse_math=False)
@@ -111,12 +133,19 @@ def plot_checks(solution: AdditiveSolution, y_name: str) -> Figure:
     """Residuals against normal quantiles, against η and as a histogram; and y against its mean."""
     from scipy.special import ndtri
 
-    figure, axes = import_extra("matplotlib.pyplot", "plot").subplots(2, 2, figsize=(8, 6.4), layout="constrained")
+    figure, axes = import_extra("matplotlib.pyplot", "plot").subplots(
+        2, 2, figsize=(8, 6.4), layout="constrained"
+    )
     eta, residuals, _ = sample_residuals(solution)
-    mean, dots = solution.family.mean(eta), {"s": 6, "alpha": 0.4, "linewidths": 0, "rasterized": True}
+    mean, dots = (
+        solution.family.mean(eta),
+        {"s": 6, "alpha": 0.4, "linewidths": 0, "rasterized": True},
+    )
     quantiles = ndtri((np.arange(len(eta)) + 0.5) / len(eta))
     axes[0, 0].scatter(quantiles, np.sort(residuals), **dots)
-    axes[0, 0].plot(quantiles, residuals.mean() + residuals.std() * quantiles, color="C3", linewidth=1)
+    axes[0, 0].plot(
+        quantiles, residuals.mean() + residuals.std() * quantiles, color="C3", linewidth=1
+    )
     axes[0, 0].set(xlabel="normal quantile", ylabel="deviance residual")
     axes[0, 1].scatter(eta, residuals, **dots)
     axes[0, 1].axhline(0, color="C3", linewidth=1)
@@ -127,7 +156,10 @@ def plot_checks(solution: AdditiveSolution, y_name: str) -> Figure:
     axes[1, 1].plot(*[[mean.min(), mean.max()]] * 2, color="C3", linewidth=1)
     # Averages show the calibration that single counts or outcomes hide.
     bins = np.array_split(np.argsort(mean), min(15, len(mean)))
-    averages = [[np.average(v[rows], weights=solution.sample.w[rows]) for rows in bins] for v in (mean, solution.sample.y)]
+    averages = [
+        [np.average(v[rows], weights=solution.sample.w[rows]) for rows in bins]
+        for v in (mean, solution.sample.y)
+    ]
     axes[1, 1].plot(*averages, "o", color="black", markersize=4, label="means of bins")
     axes[1, 1].legend(frameon=False)
     axes[1, 1].set_xlabel("fitted mean")

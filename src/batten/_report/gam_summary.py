@@ -36,7 +36,9 @@ def coefficient_table(solution: AdditiveSolution) -> Table:
             names += [f"{variable.name}={level}" for level in variable.levels[used]]
     contrasts = np.vstack(rows)
     estimate = contrasts @ solution.beta
-    se = np.sqrt(((contrasts @ solution.covariance) * contrasts).sum(axis=1) * solution.figures.scale)
+    se = np.sqrt(
+        ((contrasts @ solution.covariance) * contrasts).sum(axis=1) * solution.figures.scale
+    )
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = estimate / se
     p = 2 * stdtr(solution.scale_df, -np.abs(statistic))
@@ -50,7 +52,9 @@ def sample_residuals(solution: AdditiveSolution) -> tuple[Floats, Floats, Floats
     with np.errstate(all="ignore"):
         mean = family.mean(eta)
         sizes = np.sqrt(np.maximum(family.expand(sample.y, eta).deviance, 0) * sample.w)
-        pearson = (sample.y - mean) * np.sqrt(sample.w / np.maximum(family.variance(mean)[0], 1e-300))
+        pearson = (sample.y - mean) * np.sqrt(
+            sample.w / np.maximum(family.variance(mean)[0], 1e-300)
+        )
     return eta, np.copysign(sizes, sample.y - mean), pearson
 
 
@@ -78,9 +82,13 @@ def summarise(model: AdditiveModel) -> Summary:
         for name, estimate, se, statistic, p in zip(*plain.values(), strict=True)
     ]
     terms = [("Term", "edf", "Ref. df", "χ²" if known else "F", "p-value")]
-    for block, edf, test in list(zip(solution.blocks, solution.edf, solution.tests, strict=True))[1:]:
+    for block, edf, test in list(zip(solution.blocks, solution.edf, solution.tests, strict=True))[
+        1:
+    ]:
         statistic = test.statistic if known else test.statistic / max(test.df, 1)
-        terms.append((block.label, f"{edf:.3f}", f"{test.df:.3f}", f"{statistic:.5g}", _show_p(test.p)))
+        terms.append(
+            (block.label, f"{edf:.3f}", f"{test.df:.3f}", f"{statistic:.5g}", _show_p(test.p))
+        )
     notes = [f"{note}." for note in [*solution.notes, *_check(solution)]]
     if (hidden := len(coefficients) - 1 - MOST_COEFFICIENTS_SHOWN) > 0:
         notes.append(f"coefficients() lists {hidden:,} more.")
@@ -102,7 +110,9 @@ def _check(solution: AdditiveSolution) -> list[str]:
         encoding = solution.encodings[block.encoding]
         if block.level == 0 and encoding.level is not None and encoding.level not in factors:
             key = solution.variables[encoding.level].key
-            notes.append(f"Smooths by {key} are centred: factor({key!r}) would give its levels their means")
+            notes.append(
+                f"Smooths by {key} are centred: factor({key!r}) would give its levels their means"
+            )
         if not block.can_grow or not np.isnan(block.lam).all() or block.df is not None:
             continue
         pattern = False
@@ -112,15 +122,23 @@ def _check(solution: AdditiveSolution) -> list[str]:
             n_bins, spread = min(4 * block.size, len(order) // 5), np.mean(residuals**2)
             bins = np.array_split(residuals[order], max(n_bins, 1))
             statistic = sum(len(b) * b.mean() ** 2 for b in bins) / spread if spread else 0
-            pattern = n_bins > block.size and chdtrc(n_bins - 1, statistic) < 1e-3
+            pattern = n_bins > block.size and bool(chdtrc(n_bins - 1, statistic) < 1e-3)
         if pattern or edf > 0.9 * block.size:
-            sign = "its residuals keep a pattern" if pattern else f"it uses {edf:.1f} of its {block.size} df"
+            sign = (
+                "its residuals keep a pattern"
+                if pattern
+                else f"it uses {edf:.1f} of its {block.size} df"
+            )
             notes.append(f"k looks too small for {block.label}: {sign}. Try doubling it")
-    counts = solution.family.name == "poisson" or (solution.family.name == "binomial" and (solution.sample.y % 1).any())
+    counts = solution.family.name == "poisson" or (
+        solution.family.name == "binomial" and (solution.sample.y % 1).any()
+    )
     if counts and left > 0:
         dispersion = solution.figures.pearson / left
         if dispersion > 1.15 and chdtrc(left, solution.figures.pearson) < 1e-3:
-            advice = ". Try family='negative_binomial' or 'quasipoisson'" * (solution.family.name == "poisson")
+            advice = ". Try family='negative_binomial' or 'quasipoisson'" * (
+                solution.family.name == "poisson"
+            )
             notes.append(
                 f"The counts are overdispersed, with {dispersion:.3g} times the family's variance, "
                 f"so bands are too narrow and p-values too small{advice}"

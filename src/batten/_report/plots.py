@@ -34,7 +34,14 @@ def new_axes(ax: Axes | None) -> Axes:
     return ax
 
 
-def new_panels(axes: Any, count: int, out_of: int, what: str, panel_size: tuple[float, float], usual_columns: int) -> NDArray[Any]:
+def new_panels(
+    axes: Any,
+    count: int,
+    out_of: int,
+    what: str,
+    panel_size: tuple[float, float],
+    usual_columns: int,
+) -> NDArray[Any]:
     """Axes for small multiples: the given ones, or a new figure's."""
     if axes is not None:
         if np.size(axes) != 1 and np.size(axes) < count:

@@ -32,13 +32,20 @@ class Summary:
     notes: Sequence[str] = ()
 
     def __repr__(self) -> str:
-        blocks = [_align(list(self.facts.items()), "<"), *(_align(t, ">") for t in self.tables), self.notes]
+        blocks = [
+            _align(list(self.facts.items()), "<"),
+            *(_align(t, ">") for t in self.tables),
+            self.notes,
+        ]
         body = "\n\n".join("\n".join(block) for block in blocks if block)
         return f"{self.title}\n{body}" if self.title else body
 
     def _repr_html_(self) -> str:
         facts = "".join(_html_row(pair, "td") for pair in self.facts.items())
-        tables = ["".join(_html_row(row, "td" if i else "th") for i, row in enumerate(table)) for table in self.tables]
+        tables = [
+            "".join(_html_row(row, "td" if i else "th") for i, row in enumerate(table))
+            for table in self.tables
+        ]
         return (
             # The class keeps a notebook from reading dollar signs as mathematics.
             f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(self.title)}</b>'

@@ -7,12 +7,13 @@
 cdef struct Pair:
     const PackedTerm* down  # its entries are taken one by one
     const PackedTerm* across  # its strips are taken whole
-    Py_ssize_t start, step, reach, length  # column j has `length` cells; within a term, from j - reach
+    Py_ssize_t start, step
+    Py_ssize_t length, reach  # column j has `length` cells; within a term, from j - reach on
     Py_ssize_t height, width  # the entries in a strip of each
 
 
 cdef inline void add_products(
-    const Strip* down, Py_ssize_t height, const double* across, const int32_t* across_first,
+    const Strip* down, Py_ssize_t height, const Strip* across, const int32_t* across_first,
     Py_ssize_t count, Py_ssize_t step, double* cells,
 ) noexcept nogil:
     cdef Py_ssize_t i, k, part
@@ -20,7 +21,7 @@ cdef inline void add_products(
     cdef double* cell
     for i in range(count):
         for part in range(QUAD):
-            strip = load(across + 4 * i + part * LANES)
+            strip = load(across.values + 4 * i + part * LANES)
             cell = cells + 4 * (across_first[i] * step + down.first[i]) + part * LANES
             for k in range(height):
                 store(cell + 4 * k, load(cell + 4 * k) + strip * down.values[height * i + k])
@@ -51,6 +52,10 @@ cdef inline double dot_product(const double* a, const double* b, Py_ssize_t coun
     for i in range(count - count % LANES, count):
         rest += a[i] * b[i]
     return lane_sum(total) + rest
+
+
+cdef inline double quad_sum(const double* a) noexcept nogil:
+    return (a[0] + a[2]) + (a[1] + a[3])
 
 
 cdef inline double strip_dot(const double* a, const double* b) noexcept nogil:
@@ -171,7 +176,7 @@ cdef class PackedDesign:
                                     )
                         strip += 1
                 for i in range(count):
-                    to[i] += totals[4 * i] + totals[4 * i + 1] + totals[4 * i + 2] + totals[4 * i + 3]
+                    to[i] += quad_sum(totals + 4 * i)
             release(&room, sizeof(room))
 
     def add_sums(
@@ -224,9 +229,9 @@ cdef class PackedDesign:
                     for d in range(pair.down.n_strips):
                         down = strips + pair.down.first_strip + d
                         if pair.height == 4:
-                            add_products(down, 4, weighted.values, across.first, count, pair.step, own)
+                            add_products(down, 4, &weighted, across.first, count, pair.step, own)
                         elif pair.width == 4:
-                            add_products(down, 1, weighted.values, across.first, count, pair.step, own)
+                            add_products(down, 1, &weighted, across.first, count, pair.step, own)
                         elif pair.down.n_columns == pair.across.n_columns == 1:
                             own[0] += dot_product(down.values, weighted.values, count)
                         else:
@@ -275,8 +280,8 @@ cdef class PackedDesign:
                             read_products(down, 1, across.first, count, pair.step, own, totals)
                         else:
                             for i in range(count):
-                                totals[i] += (
-                                    own[across.first[i] * pair.step + down.first[i]] * down.values[i]
+                                totals[i] += down.values[i] * (
+                                    own[across.first[i] * pair.step + down.first[i]]
                                 )
                     pair += 1
                 for i in range(count):

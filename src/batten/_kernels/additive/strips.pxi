@@ -40,17 +40,18 @@ cdef inline void unpack_margin(
     cdef Py_ssize_t i, k, strip, part, piece, width = 4 * n_strips
     cdef const double* series
     cdef lanes value, dx
+    cdef int32_t first
     for strip in range(n_strips):
         for i in range(count):
             piece = m.piece[start + i]
             series = m.table + piece * terms * width + 4 * strip
-            dx = splat(m.x[start + i] - m.origin[piece])
+            dx, first = splat(m.x[start + i] - m.origin[piece]), m.first[piece]
             for part in range(QUAD):
                 value = load(series + (terms - 1) * width + part * LANES)
                 for k in range(terms - 2, -1, -1):
                     value = value * dx + load(series + k * width + part * LANES)
                 store(strips[strip].values + 4 * i + part * LANES, value)
-            strips[strip].first[i] = m.first[piece] + 4 * strip
+            strips[strip].first[i] = first + 4 * strip
 
 
 cdef inline void scale_row(Strip* to, const Strip* strip, Py_ssize_t i, double by) noexcept nogil:
@@ -65,9 +66,10 @@ cdef void unpack_term(
     cdef const Margin* margin = &term.margins[0]
     cdef Py_ssize_t i, k, strip, entry, done = margin.n_strips, stride = margin.n_columns
     cdef Strip other
+    cdef double by
     cdef double* scale = &other.values[0] if term.n_margins else &strips.values[0]
     if term.n_margins == 0:
-        memset(strips.first, 0, sizeof(strips.first))
+        memset(strips.first, 0, 4 * count)
     elif margin.terms == 4 and done == 1:  # constants unroll the loops
         unpack_margin(margin, 4, 1, start, count, strips)
     else:
@@ -77,9 +79,8 @@ cdef void unpack_term(
         for entry in range(3, -1, -1):
             for strip in range(done):
                 for i in range(count):
-                    scale_row(
-                        strips + entry * done + strip, strips + strip, i, other.values[4 * i + entry]
-                    )
+                    by = other.values[4 * i + entry]
+                    scale_row(strips + entry * done + strip, strips + strip, i, by)
                 for i in range(count):
                     strips[entry * done + strip].first[i] = (
                         strips[strip].first[i] + (other.first[i] + entry) * stride

@@ -1,0 +1,168 @@
+"""Tables as users hold them."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import batten as bt
+from tests.samples import additive_table
+
+DATA = additive_table()
+Y, W = DATA.pop("y"), DATA.pop("w")
+TERMS = bt.s("a") + bt.s("b", 8, by="group") + bt.factor("group") + bt.linear("c")
+EXPECTED = bt.GAM(TERMS).fit(DATA, Y)
+FRAME = pd.DataFrame(DATA)
+TABLES = {
+    "pandas": FRAME.set_index(np.arange(500)[::-1]),
+    "categories": FRAME.astype(
+        {"group": pd.CategoricalDtype(["z", "r", "q", "p"]), "a": "Float64"}
+    ),
+    "reordered, with junk": FRAME.iloc[:, ::-1].assign(junk=[{}] * 500, more=np.inf),
+    "polars": pl.DataFrame(DATA),
+    "polars categories": pl.DataFrame(DATA).cast({"group": pl.Categorical}),
+    "arrow": pa.table(DATA),
+    "records": FRAME.to_records(index=False),
+    "lists": {name: column.tolist() for name, column in DATA.items()},
+}
+
+
+@pytest.mark.parametrize("holder", TABLES)
+def test_any_table(holder):
+    assert_array_equal(bt.GAM(TERMS).fit(TABLES[holder], Y).predict(DATA), EXPECTED.predict(DATA))
+    assert_array_equal(EXPECTED.predict(TABLES[holder]), EXPECTED.predict(DATA))
+
+
+def test_default_terms():
+    days = np.datetime64("2024-01-01") + np.arange(500) % 300
+    data = DATA | {"code": np.array([0, 1, 10])[np.arange(500) % 3], "flag": Y > 9, "day": days}
+    labels = ["s(a)", "s(b)", "s(c)", "factor(group)", "factor(code)", "factor(flag)", "s(day)"]
+    for table in data, pd.DataFrame(data), pl.DataFrame(data), pa.table(data):
+        fit = bt.GAM().fit(table, Y)
+        assert list(fit.edf_) == labels
+        assert fit.edf_["factor(code)"] == pytest.approx(2)
+    assert fit.effect("day").x.dtype.kind == "M"
+    fit.summary(), fit.plot()
+    rows = FRAME.to_numpy().tolist()
+    assert_array_equal(bt.GAM().fit(rows, Y).predict(rows), bt.GAM().fit(FRAME, Y).predict(FRAME))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma"])
+def test_units_and_order(family):
+    y, order = np.exp(Y), np.random.default_rng(0).permutation(500)
+    plain = bt.GAM(TERMS, family).fit(DATA, y, W)
+    moved = DATA | {"a": DATA["a"] * 1e-9, "b": DATA["b"] * 1e9, "c": DATA["c"] * 86400 + 1.7e9}
+    fit = bt.GAM(TERMS, family).fit(
+        pd.DataFrame(moved).iloc[order], 1e9 * y[order], 1e-6 * W[order]
+    )
+    assert_allclose(fit.band(moved).upper / 1e9, plain.band(DATA).upper, atol=1e-5 * y.max())
+
+
+def test_a_large_constant_in_y():
+    assert_allclose(
+        bt.GAM(TERMS).fit(DATA, Y + 1e9).predict(DATA) - 1e9, EXPECTED.predict(DATA), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        np.logspace(-9, 0, 500),
+        np.r_[DATA["a"][1:], 1e6],
+        np.r_[DATA["a"][:250], 1e5 + DATA["a"][250:]],
+    ],
+)
+def test_uneven_x_reproduces_a_spline_on_its_knots(x):
+    knots = np.quantile(x, np.linspace(0, 1, 20))[1:-1]
+    y = bt.NaturalSpline(knots=knots).fit(x, np.sin(3 * np.minimum(x, 2))).predict(x)
+    assert_allclose(bt.GAM(bt.s(0)).fit(x[:, None], y).predict(x[:, None]), y, atol=1e-6)
+
+
+def test_times_are_seconds():
+    seconds = np.rint(DATA["a"] * 5e5)
+    seconds -= seconds.min()
+    times = pd.Series(np.datetime64("2024-03-30") + seconds.astype("m8[s]")).dt.tz_localize("UTC")
+    fit = bt.GAM(bt.s("t", period=pd.Timedelta(days=1)) + bt.linear("t")).fit({"t": times}, Y)
+    expected = bt.GAM(bt.s("t", period=86400) + bt.linear("t")).fit({"t": seconds}, Y)
+    asked = pl.DataFrame({"t": times.dt.tz_convert("Asia/Tokyo").dt.as_unit("ns")})
+    assert_array_equal(fit.predict(asked), expected.predict({"t": seconds}))
+    with pytest.raises(ValueError, match="holds numbers, but"):
+        fit.predict({"t": seconds})
+
+
+def test_a_cycle_of_hours_keeps_23_and_0_apart():
+    hours = np.arange(480) % 24
+    fit = bt.GAM(bt.s(0, 25, period=24)).fit(hours[:, None], np.sin(hours * np.pi / 12))
+    assert_allclose(
+        fit.predict([[23], [0], [24], [-1]]),
+        np.sin(np.array([-1, 0, 0, -1]) * np.pi / 12),
+        atol=1e-6,
+    )
+
+
+def test_missing_rows_and_zero_weights():
+    extra = pd.DataFrame(
+        {"a": [None, 1, 1, 9], "b": 1.0, "c": 1.0, "group": ["p", None, "new", "new"]}
+    )
+    table = pd.concat([FRAME, extra])
+    fit = bt.GAM(TERMS).fit(table, np.r_[Y, 1, 1, np.nan, 1], np.r_[np.ones(503), 0])
+    assert (fit.n_, fit.n_missing_) == (500, 3)
+    assert_allclose(fit.predict(DATA), EXPECTED.predict(DATA), atol=1e-12)
+    assert np.isnan(fit.band(extra[:2]).upper).all()
+    assert fit.predict(FRAME[:0]).shape == (0,)
+    assert fit.score(table[:502], np.r_[Y, 1, 1]) == pytest.approx(fit.deviance_explained_)
+
+
+def test_an_unseen_level_of_a_random_effect_is_zero():
+    fit = bt.GAM(bt.random("group")).fit(DATA, Y)
+    assert_allclose(fit.predict({"group": ["new", None]}), [fit.intercept_, np.nan])
+
+
+def test_any_two_labels():
+    labels = np.where(Y > 0.3, "yes", "no").astype(object)
+    labels[0] = None
+    fit = pickle.loads(pickle.dumps(bt.LogisticGAM(TERMS).fit(DATA, labels)))
+    expected = bt.GAM(TERMS, "binomial").fit(FRAME[1:], Y[1:] > 0.3).predict(DATA)
+    assert fit.classes_.tolist() == ["no", "yes"]
+    assert_allclose(fit.predict_proba(DATA), np.c_[1 - expected, expected])
+    assert_array_equal(fit.predict(DATA), np.where(expected > 0.5, "yes", "no"))
+    assert fit.score(DATA, labels) == np.mean((fit.predict(DATA) == labels)[1:])
+
+
+def test_few_distinct_values():
+    fit = bt.GAM(bt.s(0)).fit([[0], [2], [2]], [1, 4, 6])
+    assert_allclose(fit.predict([[1], [4]]), [3, 9])
+
+
+def test_errors_name_their_cause_and_leave_the_model_as_it_was():
+    model, spoiled = bt.GAM(TERMS).fit(DATA, Y), np.r_[DATA["a"][:7], np.inf, DATA["a"][8:]]
+    for ask, message in [
+        (lambda: model.fit(DATA | {"a": spoiled}, Y), "Column 'a' must be finite, but row 7"),
+        (lambda: model.fit(DATA | {"a": ["1,5"] * 500}, Y), "not text, but row 0 is '1,5'"),
+        (lambda: model.fit(DATA | {"a": np.ones(500)}, Y), r"s\(a\) needs at least 2 distinct"),
+        (lambda: model.fit(FRAME.drop(columns="b"), Y), "no column 'b'"),
+        (lambda: model.fit(DATA, Y[1:]), "lengths must match"),
+        (lambda: model.fit(DATA, Y, -W), "must not be negative"),
+        (lambda: model.fit(DATA, Y, 0 * W), "At least 2 rows"),
+        (lambda: model.fit(DATA, Y, offset=spoiled), "offset must be finite"),
+        (lambda: model.predict(DATA | {"group": ["x"] * 500}), "'x', which the fit did not see"),
+        (lambda: model.effect("b"), "does not name one term"),
+        (lambda: bt.GAM(TERMS, "poisson").fit(DATA, Y), "must not be negative for the poisson"),
+        (lambda: bt.GAM(TERMS, "poisson").fit(DATA, 0 * Y), "Every y is 0"),
+        (lambda: bt.GAM(TERMS, "binomial").fit(DATA, W), "from 0 to 1"),
+        (lambda: bt.GAM(TERMS, "tweedie").fit(DATA, W), "family must be one of"),
+        (lambda: bt.LogisticGAM(TERMS).fit(DATA, DATA["group"]), "has 3 classes: 'p', 'q', 'r'"),
+        (lambda: bt.GAM(bt.s("a", 10**9)).fit(DATA, Y), "at most 1,000"),
+        (lambda: bt.GAM(bt.te("a", "b", k=400)).fit(DATA, Y), "the limit is 6,000"),
+        (lambda: bt.GAM(bt.s("a", 5, df=7)).fit(DATA, Y), r"df of s\(a\) must be at most 4"),
+        (lambda: bt.GAM(bt.s("a", df=3, lam=1)).fit(DATA, Y), "conflict"),
+        (lambda: bt.GAM("a + b").fit(DATA, Y), "terms must be a sum"),
+        (lambda: bt.GAM().predict(DATA), "not fitted"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=message):
+            ask()
+    assert_array_equal(model.predict(DATA), EXPECTED.predict(DATA))
