@@ -2,14 +2,14 @@
 
 import sys
 
-from .cases import additive, batches, regression, smoothing
+from .cases import additive, batches, local, regression, smoothing
 from .harness import report
 
 GROUPS = {
     "smoothing": smoothing.CASES,
     "regression": regression.CASES,
     "batches": batches.CASES,
-    "additive": additive.CASES,
+    "additive": additive.CASES, "local": local.CASES,
 }
 
 if __name__ == "__main__":

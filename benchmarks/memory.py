@@ -41,6 +41,7 @@ JOBS = {
     "The same, n = 3e7": lambda: one_curve(GIVEN_KNOTS, 3 * 10**7, shuffled=True),
     "A million curves of 100 points": lambda: many_curves(100, 10**6),
     "Logistic model of four smooths, n = 1e7": lambda: four_smooths(10**7, "binomial"),
+    "Local regression, span 0.3, n = 1e7": lambda: one_curve(bt.Loess(0.3), 10**7),
 }
 
 

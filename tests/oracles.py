@@ -142,3 +142,26 @@ def exact_spline_regression(x, y, w, knots, degree=3, lam=0):
         spread = design @ np.array((mpmath.matrix(system.tolist()) ** -1).tolist())
         fitted = spread @ (design.T * w @ np.array(y))
         return fitted.astype(float), np.sqrt((spread * design).sum(axis=1).astype(float))
+
+
+def local_weights(x, at, span, degree, w=None, deriv=0):
+    """Local regression the slow way: a row of weights on y for each target, by QR."""
+    w, rows = np.ones(len(x)) if w is None else w, []
+    for target in at:
+        distance = np.abs(x - target)
+        radius = np.sort(distance)[max(int(len(x) * min(span, 1) + 1e-5), 1) - 1] * max(span, 1) ** 0.5
+        inside = distance < radius * (1 - 1e-12)
+        if inside.any():
+            kernel = np.clip(1 - (distance / radius) ** 3, 0, 1) ** 3 * inside
+        else:
+            kernel = 1.0 * (distance <= radius * (1 + 1e-12))
+        used = np.flatnonzero(kernel * w > 0)
+        used = used[np.argsort(-(kernel * w)[used])]  # heavy rows first keeps QR stable
+        order, row = min(degree, len(np.unique(x[used])) - 1), np.zeros(len(x))
+        if deriv <= order:
+            centre, root = x[used[0]], np.sqrt(kernel * w)[used]
+            q, r = np.linalg.qr(np.vander(x[used] - centre, order + 1, True) * root[:, None])
+            powers = [np.polynomial.Polynomial.basis(k).deriv(deriv)(target - centre) for k in range(order + 1)]
+            row[used] = q @ np.linalg.solve(r.T, powers) * root
+        rows.append(row)
+    return np.array(rows)

@@ -71,6 +71,7 @@ CHOOSING_MODELS = {
     "natural": bt.NaturalSpline,
     "polynomial": bt.PolynomialRegression,
     "steps": bt.StepRegression,
+    "loess": bt.Loess,
 }
 MODELS = {
     **CHOOSING_MODELS,

@@ -108,6 +108,7 @@ def other_models():
         "NaturalSpline(5)": partial(bt.NaturalSpline, 5),
         "PolynomialRegression()": bt.PolynomialRegression,
         "StepRegression()": bt.StepRegression,
+        "Loess(0.3)": partial(bt.Loess, 0.3),
         "Fourier basis": partial(bt.BasisRegression, bt.FourierBasis(2.0)),
         "SmoothingSpline(common=True)": partial(bt.SmoothingSpline, common=True),
     }.items():

@@ -16,6 +16,7 @@ from ._input.per_curve import PerCurve
 from ._models.basis_regression import BasisRegression
 from ._models.curve_model import Peak
 from ._models.gam import GAM
+from ._models.loess import Loess
 from ._models.logistic import LogisticGAM
 from ._models.penalized import PenalizedSpline
 from ._models.regression import (
@@ -47,6 +48,7 @@ __all__ = [
     "FourierBasis",
     "FunctionBasis",
     "GaussianBasis",
+    "Loess",
     "LogisticGAM",
     "NaturalBasis",
     "NaturalSpline",

@@ -346,5 +346,6 @@ def test_far_clusters_log_spacing_and_one_far_x(model):
     for x in np.r_[rng.random(150), 1e3 + rng.random(150)], np.logspace(-9, 0, 300), np.r_[X, 1e3]:
         y = np.sin(np.argsort(np.argsort(x)) / 30) + 0.1 * rng.standard_normal(len(x))
         fit = model().fit(x, y)
-        assert abs(np.mean(y - fit.predict(x))) < 1e-9
+        if not isinstance(fit, bt.Loess):  # which is held to its slow twin instead
+            assert abs(np.mean(y - fit.predict(x))) < 1e-9
         assert fit.leverage(x).sum() == pytest.approx(fit.df_, rel=1e-8)

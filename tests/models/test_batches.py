@@ -26,6 +26,7 @@ VARIANTS = {
     "reml": partial(bt.SmoothingSpline, criterion="reml"),
     "loocv": partial(bt.SmoothingSpline, criterion="loocv"),
     "kfold": partial(bt.SmoothingSpline, cv=4),
+    "robust loess": partial(bt.Loess, 0.5, 1, True, extrapolate="constant"),
     "periodic": partial(bt.PenalizedSpline, period=0.7),
     "given knots": partial(bt.RegressionSpline, knots=[0.3, 0.5, 0.5]),
     "knots by folds": partial(bt.NaturalSpline, range(5), one_se=True),

@@ -13,7 +13,7 @@ from tests.samples import MODELS, messy_wave
 GRID = np.linspace(0, 1, 1001)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", sorted(MODELS.keys() - {"loess"}))  # R gives that its own df
 def test_pointwise_bands_use_students_quantile(name):
     x, y, w = messy_wave()
     fit = MODELS[name]().fit(x, y, w)

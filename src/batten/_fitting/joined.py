@@ -45,7 +45,7 @@ class JoinedSolution(Solution):
         return answers
 
     def _at_points(
-        self, method: str, x: Floats, shares: Indices | None, deriv: int, n_threads: int
+        self, method: str, x: Floats, shares: Indices | None, n_threads: int, *deriv: int
     ) -> Floats:
         bounds = self.starts * len(x) if shares is None else shares[self.starts]
         out, asked = np.empty(bounds[-1]), np.flatnonzero(np.diff(bounds))
@@ -57,18 +57,27 @@ class JoinedSolution(Solution):
             if shares is not None:
                 own_x = x[own]
                 own_shares = shares[self.starts[index] : self.starts[index + 1] + 1] - own.start
-            out[own] = getattr(self.parts[index], method)(own_x, own_shares, deriv, inner_threads)
+            out[own] = getattr(self.parts[index], method)(own_x, own_shares, *deriv, inner_threads)
 
         run_tasks(ask, len(asked), n_threads)
         return out
 
     def evaluate(self, x: Floats, shares: Indices | None, deriv: int, n_threads: int) -> Floats:
         """The curves, or a derivative."""
-        return self._at_points("evaluate", x, shares, deriv, n_threads)
+        return self._at_points("evaluate", x, shares, n_threads, deriv)
 
     def unit_errors(self, x: Floats, shares: Indices | None, deriv: int, n_threads: int) -> Floats:
         """The standard errors of `evaluate`, for σ = 1."""
-        return self._at_points("unit_errors", x, shares, deriv, n_threads)
+        return self._at_points("unit_errors", x, shares, n_threads, deriv)
+
+    def unit_leverages(self, x: Floats, shares: Indices | None, n_threads: int) -> Floats:
+        """The leverages of rows of weight 1."""
+        return self._at_points("unit_leverages", x, shares, n_threads)
+
+    def band_scale(self, n_threads: int) -> tuple[Floats, Floats]:
+        """σ for bands, and its degrees of freedom."""
+        sigma, df = np.hstack(self._ask(lambda part, n: part.band_scale(n), n_threads))
+        return sigma, df
 
     def tube(self, deriv: int, n_threads: int) -> tuple[Floats, Floats]:
         """The length of each curve's standardised error path, and the number of its parts."""

@@ -9,7 +9,7 @@ import numpy as np
 from .._input.curves import Curves, Dataset
 from .._kernels import kernels
 from .._selection.criteria import CRITERIA
-from .._selection.folds import NO_FOLDS, split_rows
+from .._selection.folds import sorted_with_folds
 from .._selection.penalty import PenaltyRule
 from .._spline.pieces import PieceTable, Tails
 from .._typing import Floats, Indices
@@ -22,12 +22,10 @@ class SmoothingSolution(PiecewiseSolution):
     def __init__(
         self, data: Dataset, rule: PenaltyRule, cv: Any, tails: Tails, n_threads: int
     ) -> None:
-        folds = split_rows(cv, data) if rule.uses_folds else NO_FOLDS
+        data, folds = sorted_with_folds(data, cv, rule.uses_folds, n_threads)
         self.rows, knot_offsets, spare = data.curves, data.curves.distinct_offsets, data.spare
-        if knot_offsets is None or spare is None:
-            self.rows, knot_offsets, spare = data.curves.sorted(n_threads)
-            if rule.uses_folds:
-                folds = folds.of_rows(np.argsort(data.curves.x, kind="stable"))
+        assert knot_offsets is not None
+        assert spare is not None
         knots = _pool(self.rows, knot_offsets)
         n_curves = len(knot_offsets) - 1
         self.lam, self.selection = rule.decide(

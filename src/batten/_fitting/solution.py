@@ -67,6 +67,7 @@ class Solution(ABC):
     rows: Curves
     selection: Selection | None = None
     notes: tuple[str, ...] = ()
+    trust: Floats | None = None  # a robust fit's weight for each of `rows`, which are then sorted
 
     @abstractmethod
     def evaluate(self, x: Floats, shares: Indices | None, deriv: int, n_threads: int) -> Floats:
@@ -98,6 +99,15 @@ class Solution(ABC):
     def outline(self, n_points: int) -> Floats:
         """Values of x, across the data, at which to draw a lone curve."""
         return np.asarray(self.grid(n_points)[0])
+
+    def unit_leverages(self, x: Floats, shares: Indices | None, n_threads: int) -> Floats:
+        """The leverages of rows of weight 1."""
+        return self.unit_errors(x, shares, 0, n_threads) ** 2
+
+    def band_scale(self, n_threads: int) -> tuple[Floats, Floats]:
+        """σ for bands, and its df: NaN where so few are left that Student's quantile is absurd."""
+        left = self.n_rows - self.df
+        return self.sigma, np.where(left >= 0.5, left, np.nan)
 
     def collect(self, read: Callable[[Any], Any]) -> Any:
         """What `read` finds in a solution of this kind, with a row for each curve."""
@@ -196,12 +206,6 @@ class Solution(ABC):
     def root_rss(self) -> Floats:
         """The root of each curve's weighted residual sum of squares."""
         return self.statistics[:, kernels.Statistic.ROOT_RSS]
-
-    @property
-    def band_df(self) -> Floats:
-        """Rows less df, or NaN where so little is left that Student's quantile is absurd."""
-        left = self.n_rows - self.df
-        return np.where(left >= 0.5, left, np.nan)
 
     @property
     def sigma(self) -> Floats:

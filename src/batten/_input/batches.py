@@ -49,6 +49,16 @@ class Batch:
         return Dataset(rows, dataclasses.replace(self.source), None), n_missing
 
 
+    def as_given(self, values: Floats, wide: bool) -> Floats:
+        """A value for each gathered row, moved to the place of its y."""
+        numbers = np.where(np.isnan(self.y), np.nan, np.arange(self.y.size).reshape(self.y.shape))
+        room = np.empty((3, self.counts.sum()))[: 2 if self.w is None else 3]
+        places = dataclasses.replace(self, y=numbers).gather(slice(None), room, 1)[0].curves.y
+        given = np.full(self.y.size, np.nan)
+        given[places.astype(np.intp)] = values
+        return given.reshape(self.y.shape) if wide else given
+
+
 def _columns(matrix: NDArray[Any], curves: slice) -> Floats:
     return np.asarray(matrix if matrix.shape[1] == 1 else matrix[:, curves], np.float64)
 

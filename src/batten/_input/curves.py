@@ -95,6 +95,7 @@ class Source:
     y_name: str
     clock: Clock | None
     n_missing: int
+    trust: Floats | None = None  # a robust fit's weight for each value of y, as y was given
 
 
 @dataclass(slots=True)
@@ -108,6 +109,15 @@ class Dataset:
     source: Source
     kept: Flags | None
     spare: Floats | None = None
+
+    def as_given(self, values: Floats) -> Floats:
+        """A value for each row of a lone curve in order of x, moved to the place of its row."""
+        places = np.arange(len(values)) if self.kept is None else np.flatnonzero(self.kept)
+        if not kernels.ascends(self.curves.x):
+            places = places[np.argsort(self.curves.x, kind="stable")]
+        given = np.full(len(places if self.kept is None else self.kept), np.nan)
+        given[places] = values
+        return given
 
 
 def read_dataset(

@@ -5,7 +5,7 @@ from cpython.exc cimport PyErr_CheckSignals  # no-cython-lint
 from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree, PyMem_RawMalloc  # no-cython-lint
 from libc.float cimport DBL_EPSILON  # no-cython-lint
 from libc.math cimport (  # no-cython-lint
-    INFINITY, NAN, acos, exp, fabs, isfinite, isinf, isnan, log, nextafter, sqrt, tgamma
+    INFINITY, M_PI, NAN, acos, cos, exp, fabs, isfinite, isinf, isnan, log, nextafter, sqrt, tgamma
 )
 from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t  # no-cython-lint
 from libc.string cimport memcmp, memcpy, memset  # no-cython-lint
@@ -30,6 +30,7 @@ include "design.pxi"
 include "interpolation.pxi"
 include "band.pxi"
 include "search.pxi"
+include "robust.pxi"
 
 include "smoothing/knots.pxi"
 include "smoothing/sweep.pxi"
@@ -47,3 +48,8 @@ include "regression/results.pxi"
 
 include "additive/strips.pxi"
 include "additive/products.pxi"
+
+include "local/windows.pxi"
+include "local/sliding.pxi"
+include "local/direct.pxi"
+include "local/curves.pxi"

@@ -42,6 +42,17 @@ cdef inline double lane_sum(lanes values) noexcept nogil:
     return total
 
 
+cdef inline double dot_product(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
+    cdef lanes total = splat(0)
+    cdef double rest = 0
+    cdef Py_ssize_t i
+    for i in range(count // LANES):
+        total += load(a + i * LANES) * load(b + i * LANES)
+    for i in range(count - count % LANES, count):
+        rest += a[i] * b[i]
+    return lane_sum(total) + rest
+
+
 cdef inline Py_ssize_t ceil_div(Py_ssize_t count, Py_ssize_t size) noexcept nogil:
     return (count + size - 1) // size
 

@@ -86,6 +86,8 @@ class CurveFit(Estimator, ABC, Generic[S]):
         )
         if notes := [*_describe_failures(solution), *solution.notes[:3]]:
             warnings.warn(". ".join(notes), BattenWarning, stacklevel=2)
+        if trusts := [part.trust for part in solution.parts if part.trust is not None]:
+            batch.source.trust = batch.as_given(np.concatenate(trusts), wide=by is None)
         self._fitted: tuple[Solution, Source] = solution, batch.source
         return self
 
@@ -98,6 +100,8 @@ class CurveFit(Estimator, ABC, Generic[S]):
             warnings.warn(message, BattenWarning, stacklevel=3)
         for note in solution.notes:
             warnings.warn(note, BattenWarning, stacklevel=3)
+        if solution.trust is not None:
+            data.source.trust = data.as_given(solution.trust)
         self._fitted = solution, data.source
         return self
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._errors import BattenWarning
 from .._fitting.piecewise import PiecewiseSolution
+from .._fitting.robust import DISCOUNTED_BELOW
 from .._input.batches import read_weights
 from .._input.columns import as_vector, check_length, read_numbers, read_points, refuse_first
 from .._input.curves import refuse_bad_rows
@@ -127,7 +128,8 @@ class CurveModel(CurveFit[S]):
         Band
         """
         query, solution = self._query(x, by), self._solution
-        if unknown := np.count_nonzero(np.isnan(solution.band_df) & solution.fitted):
+        left = solution.band_scale(check_threads(self.n_threads))[1]
+        if unknown := np.count_nonzero(np.isnan(left) & solution.fitted):
             subject = f"For {unknown:,} of the curves the" if self._batch else "The"
             message = "fit all but passes through every row, so the band is unknown, and NaN"
             warnings.warn(f"{subject} {message}", BattenWarning, stacklevel=2)
@@ -143,12 +145,13 @@ class CurveModel(CurveFit[S]):
         se = query.arrange(solution.unit_errors(query.x, query.shares, deriv, n_threads))
         if kind == "prediction":
             se = np.sqrt(se * se + 1 / bands.new_weights(weights, se))
-        se *= query.for_curves(solution.sigma)
+        sigma, left = solution.band_scale(n_threads)
+        se *= query.for_curves(sigma)
         if kind == "simultaneous":
             tube = solution.tube(deriv, n_threads)
-            multiplier = bands.simultaneous_multiplier(level, solution.band_df, *tube)
+            multiplier = bands.simultaneous_multiplier(level, left, *tube)
         else:
-            multiplier = bands.pointwise_multiplier(level, solution.band_df)
+            multiplier = bands.pointwise_multiplier(level, left)
         with np.errstate(invalid="ignore", over="ignore"):
             reach = se * query.for_curves(multiplier)
         return Band(mean, se, mean - reach, mean + reach)
@@ -172,9 +175,9 @@ class CurveModel(CurveFit[S]):
         """
         query, n_threads = self._query(x, by), check_threads(self.n_threads)
         self._solution.evaluate(query.x, query.shares, 0, n_threads)  # refuses what `predict` does
-        errors = query.arrange(self._solution.unit_errors(query.x, query.shares, 0, n_threads))
+        units = query.arrange(self._solution.unit_leverages(query.x, query.shares, n_threads))
         return np.asarray(
-            errors * errors * bands.new_weights(sample_weight, errors, zero_allowed=True)
+            units * bands.new_weights(sample_weight, units, zero_allowed=True)
         )
 
     def integrate(self, a: Data, b: Data) -> Any:
@@ -302,6 +305,8 @@ class CurveModel(CurveFit[S]):
             notes += [f"Not fitted, with {r}: {n:,}." for r, n in zip(reasons, counts, strict=True)]
         else:
             facts |= self._describe()
+        if source.trust is not None:
+            facts["Discounted"] = f"{np.count_nonzero(source.trust < DISCOUNTED_BELOW):,} rows, to under half"
         if selection is not None:
             tried = len(selection.values)
             scope = f"from {tried} values" if tried else "for each curve"
@@ -365,7 +370,7 @@ class CurveModel(CurveFit[S]):
         solution, source = self._results()
         grid = solution.outline(400)
         band = self._band(Query(grid, grid, grid.shape), level, deriv, kind)
-        plot_curve(ax, source, solution.rows, grid, band, deriv)
+        plot_curve(ax, source, solution.rows, solution.trust, grid, band, deriv)
         return ax
 
 

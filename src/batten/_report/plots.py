@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import import_extra
+from .._fitting.robust import DISCOUNTED_BELOW
 from .._input.curves import MOST_PLOTTED_ROWS, Curves, Source
 from .._input.times import Clock
 from .._typing import Floats
@@ -69,19 +70,24 @@ def name_panel(ax: Axes, label: str, status: str, panels: NDArray[Any]) -> None:
             ax.set_xlabel("")
 
 
-def plot_rows(ax: Axes, source: Source, rows: Curves) -> None:
+def plot_rows(ax: Axes, source: Source, rows: Curves, trust: Floats | None = None) -> None:
     """Draw the data, the fainter the more there is."""
     step = 1 + max(len(rows.x) - 1, 0) // MOST_PLOTTED_ROWS
     x, y = rows.x[::step], rows.y[::step]
     crowding = max(len(x) / 200, 1)
     size, alpha = 14 / crowding**0.4, 0.7 / crowding**0.25
     ax.scatter(on_axis(x, source.clock), y, size, "0.4", alpha=alpha, linewidths=0, rasterized=True)
+    if trust is not None and (doubted := trust[::step] < DISCOUNTED_BELOW).any():
+        at = on_axis(x[doubted], source.clock)
+        ax.scatter(at, y[doubted], 2 * size, "C3", marker="x", linewidths=1, label="discounted")
+        ax.legend(frameon=False, fontsize="small")
 
 
 def plot_curve(
     ax: Axes,
     source: Source,
     rows: Curves,
+    trust: Floats | None,
     grid: Floats,
     band: Band,
     deriv: int,
@@ -90,7 +96,7 @@ def plot_curve(
     if deriv:
         ax.axhline(0, color="0.6", linewidth=0.8)
     else:
-        plot_rows(ax, source, rows)
+        plot_rows(ax, source, rows, trust)
     at = on_axis(grid, source.clock)
     (line,) = ax.plot(at, band.mean, linewidth=2)
     ax.fill_between(at, band.lower, band.upper, color=line.get_color(), alpha=0.25, linewidth=0)

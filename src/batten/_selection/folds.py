@@ -77,6 +77,17 @@ def split_rows(cv: Any, data: Dataset) -> Folds:
     return Folds(fold.astype(np.int32)[None], len(table))
 
 
+def sorted_with_folds(data: Dataset, cv: Any, uses_folds: bool, n_threads: int) -> tuple[Dataset, Folds]:
+    """The rows in order of x, unless they are a batch's and so already; and their folds."""
+    folds = split_rows(cv, data) if uses_folds else NO_FOLDS
+    if data.curves.distinct_offsets is not None:
+        return data, folds
+    rows, rows.distinct_offsets, spare = data.curves.sorted(n_threads)
+    if uses_folds:
+        folds = folds.of_rows(np.argsort(data.curves.x, kind="stable"))
+    return Dataset(rows, data.source, data.kept, spare), folds
+
+
 def _seeded_folds(curves: Curves, n_folds: int) -> Folds:
     """Deal each run of `n_folds` neighbours in x to the folds, in a seeded random order.
 

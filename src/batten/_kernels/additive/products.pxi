@@ -43,17 +43,6 @@ cdef inline void read_products(
             store(totals + 4 * i + part * LANES, total)
 
 
-cdef inline double dot_product(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
-    cdef lanes total = splat(0)
-    cdef double rest = 0
-    cdef Py_ssize_t i
-    for i in range(count // LANES):
-        total += load(a + i * LANES) * load(b + i * LANES)
-    for i in range(count - count % LANES, count):
-        rest += a[i] * b[i]
-    return lane_sum(total) + rest
-
-
 cdef inline double quad_sum(const double* a) noexcept nogil:
     return (a[0] + a[2]) + (a[1] + a[3])
 

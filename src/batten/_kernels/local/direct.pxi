@@ -1,0 +1,315 @@
+# Local fits by orthogonal polynomials on the window's own points, which lose no digits.
+#
+# Where many wide windows need that, a tree stands in for most of their points. Each node holds
+# Chebyshev points with signed weights, which have the same moments as the points under it.
+
+cdef enum:
+    LEAF = 64
+    FAN = 4
+    MOST_LEVELS = 30
+    MOST_NODES = 24  # Chebyshev points in a node
+
+cdef struct Tree:
+    Points levels[MOST_LEVELS]
+    Py_ssize_t n_levels, order  # a node has `order` points, and holds polynomials of lower degree
+    double nodes[MOST_NODES]
+    double transform[MOST_NODES][MOST_NODES]  # from Chebyshev moments to weights
+
+cdef struct Window:
+    Points points  # copies, with room for `capacity`
+    Py_ssize_t capacity
+    Py_ssize_t low, high
+    double at, radius
+
+
+cdef inline Points points_in(double* memory, Py_ssize_t capacity) noexcept nogil:
+    return Points(memory, memory + capacity, memory + 2 * capacity, memory + 3 * capacity, 0)
+
+
+cdef inline Py_ssize_t node_size(Py_ssize_t level) noexcept nogil:
+    return <Py_ssize_t>LEAF << 2 * level
+
+
+cdef int build_tree(Tree* tree, const LocalJob* job, Buffer* buffer) except -1 nogil:
+    cdef Py_ssize_t order = 16 if job.variance == NULL else MOST_NODES, n = job.points.n
+    cdef Py_ssize_t j, k, node, level = 0
+    cdef double* memory = <double*>reserve(buffer, 8 * order * (n // LEAF + MOST_LEVELS), 8)
+    cdef const Points* below = &job.points
+    for j in range(order):
+        tree.nodes[j] = cos(M_PI * (j + 0.5) / order)
+        for k in range(order):
+            tree.transform[j][k] = cos(M_PI * k * (j + 0.5) / order) * (1.0 + (k > 0)) / order
+    tree.order = order
+    while n // node_size(level):
+        tree.levels[level] = points_in(memory, n // node_size(level) * order)
+        memory += 4 * (n // node_size(level)) * order
+        for node in range(n // node_size(level)):
+            fill_node(tree, level, node, below, job.points.x)
+        below, level = &tree.levels[level], level + 1
+    tree.n_levels = level
+    return 0
+
+
+cdef void fill_node(
+    Tree* tree, Py_ssize_t level, Py_ssize_t node, const Points* below, const double* x
+) noexcept nogil:
+    """A node's points are stored as distances from its left end, which keeps their digits."""
+    cdef lanes sums[3][MOST_NODES]
+    cdef double moments[3][MOST_NODES]
+    cdef lanes t, before, current
+    cdef double origin, low = x[node * node_size(level)]
+    cdef double half = (x[(node + 1) * node_size(level) - 1] - low) / 2
+    cdef Py_ssize_t i, j, k, count = FAN * tree.order if level else LEAF, place = node * tree.order
+    cdef Points* to = &tree.levels[level]
+    memset(sums, 0, sizeof(sums))
+    for j in range(count // LANES):
+        i = node * count + j * LANES
+        origin = x[i // tree.order * node_size(level - 1)] - low if level else -low
+        t = (load(below.x + i) + origin) / splat(half) - 1
+        before, current = t, splat(1)
+        for k in range(tree.order):
+            sums[0][k] += current * load(below.w + i)
+            sums[1][k] += current * load(below.wy + i)
+            sums[2][k] += current * load(below.spread + i)
+            before, current = current, (t + t) * current - before
+    for k in range(tree.order):
+        for i in range(3):
+            moments[i][k] = lane_sum(sums[i][k])
+    for j in range(tree.order):
+        to.x[place + j] = half * (1 + tree.nodes[j])
+        to.w[place + j] = dot_product(tree.transform[j], moments[0], tree.order)
+        to.wy[place + j] = dot_product(tree.transform[j], moments[1], tree.order)
+        to.spread[place + j] = dot_product(tree.transform[j], moments[2], tree.order)
+
+
+cdef inline void append_points(
+    Window* window, const Points* source, Py_ssize_t first, Py_ssize_t count, double origin
+) noexcept nogil:
+    """x becomes the distance from the target, where `source` counts it from `origin`."""
+    cdef Points* to = &window.points
+    cdef Py_ssize_t i
+    cdef double shift = origin - window.at
+    for i in range(count):
+        to.x[to.n + i] = source.x[first + i] + shift
+    memcpy(to.w + to.n, source.w + first, 8 * count)
+    memcpy(to.wy + to.n, source.wy + first, 8 * count)
+    memcpy(to.spread + to.n, source.spread + first, 8 * count)
+    to.n += count
+
+
+cdef void collect(
+    Window* window, const Points* points, const Tree* tree, Py_ssize_t level, Py_ssize_t node
+) noexcept nogil:
+    """A node serves if it is narrow beside its distance from the target and from the edge."""
+    cdef Py_ssize_t child, first = node * node_size(level), stop = first + node_size(level)
+    cdef double left, right, clearance
+    if stop <= window.low or first >= window.high:
+        return
+    if first >= window.low and stop <= window.high:
+        left, right = points.x[first] - window.at, points.x[stop - 1] - window.at
+        clearance = min(max(left, -right), window.radius - max(right, -left))
+        if right - left <= 8 * clearance:
+            child = node * tree.order
+            append_points(window, &tree.levels[level], child, tree.order, points.x[first])
+            return
+    if level == 0:
+        first = max(first, window.low)
+        append_points(window, points, first, min(stop, window.high) - first, 0)
+        return
+    for child in range(FAN * node, FAN * node + FAN):
+        collect(window, points, tree, level - 1, child)
+
+
+cdef Py_ssize_t open_window(Window* window, const LocalJob* job, double at) noexcept nogil:
+    """Find the points that have weight, and return the degree that they can carry.
+
+    If none lies strictly inside, those on the edge count equally, as with an infinite radius.
+    """
+    cdef const double* x = job.points.x
+    cdef Py_ssize_t i, count = 0, n = job.points.n, run = nearest_run(&job.rows, at)
+    cdef double first = job.rows.x[run], last = job.rows.x[run + job.rows.q - 1]
+    cdef double radius = run_radius(&job.rows, run, at), seen = -INFINITY
+    # Points closer than this tie with each other, or with the window's edge.
+    cdef double margin = 1e-10 * (last - first) + 4 * DBL_EPSILON * (fabs(at) + radius)
+    window.at, window.radius = at, radius * job.rows.stretch
+    window.low = count_below(x, n, at - window.radius + margin)
+    window.high = count_below(x, n, at + window.radius - margin)
+    if window.high <= window.low:
+        window.low = count_below(x, n, min(at - radius, first) - margin)
+        window.high = count_below(x, n, nextafter(max(at + radius, last) + margin, INFINITY))
+        window.radius = INFINITY
+    for i in range(window.low, window.high):
+        if x[i] - seen > margin and job.points.w[i] > 1e50 * DISCOUNTED:
+            count, seen = count + 1, x[i]
+            if count > job.degree:
+                break
+    return max(count - 1, 0)
+
+
+cdef bint fit_window(
+    Window* window, const LocalJob* job, Py_ssize_t degree, Py_ssize_t target
+) noexcept nogil:
+    """Gram-Schmidt, done twice. Return False if signed weights have cancelled."""
+    cdef Points* p = &window.points
+    cdef Py_ssize_t i, j, k, again, n_groups = ceil_div(p.n, LANES)
+    cdef double unit = max(fabs(job.points.x[window.low] - window.at), fabs(
+        job.points.x[window.high - 1] - window.at
+    )) + TINY
+    cdef double per_radius = 1 / window.radius, share, wanted, value = 0, leverage = 0
+    cdef double norm[3]
+    cdef double at_target[3][3]  # each polynomial's value and two derivatives, per unit
+    cdef double gain[3]
+    cdef lanes u, inside, total, other, plain, kernel, one = splat(1)
+    for i in range(p.n, n_groups * LANES):
+        p.x[i] = p.w[i] = p.wy[i] = p.spread[i] = 0
+    cdef lanes* t = <lanes*>p.x
+    cdef lanes* w = <lanes*>p.w
+    cdef lanes* residual = <lanes*>p.wy
+    cdef lanes* spread = <lanes*>p.spread
+    cdef lanes* basis[3]
+    for k in range(3):
+        basis[k] = <lanes*>(p.spread + (k + 1) * window.capacity)
+    for i in range(n_groups):
+        u = lanes_max(t[i], -t[i])
+        inside = one if per_radius == 0 else lanes_max((window.radius - u) * per_radius, splat(0))
+        u *= per_radius
+        kernel = inside * (1 + u * (1 + u))
+        kernel *= kernel * kernel
+        t[i], w[i], residual[i] = t[i] * (1 / unit), w[i] * kernel, residual[i] * kernel
+        spread[i], basis[0][i] = spread[i] * kernel * kernel, one
+
+    memset(at_target, 0, sizeof(at_target))
+    at_target[0][0] = 1
+    for k in range(degree + 1):
+        if k:
+            at_target[k][1], at_target[k][2] = at_target[k - 1][0], 2 * at_target[k - 1][1]
+            for i in range(n_groups):
+                basis[k][i] = t[i] * basis[k - 1][i]
+        for again in range(2 * k):
+            j, total = k - 1 - again % k, splat(0)
+            for i in range(n_groups):
+                total += w[i] * basis[k][i] * basis[j][i]
+            share = lane_sum(total) / norm[j]
+            for i in range(n_groups):
+                basis[k][i] -= basis[j][i] * share
+            for i in range(3):
+                at_target[k][i] -= at_target[j][i] * share
+        total = other = plain = splat(0)
+        for i in range(n_groups):
+            u = w[i] * basis[k][i] * basis[k][i]
+            total, plain = total + u, plain + lanes_max(u, -u)
+            other += residual[i] * basis[k][i]
+        norm[k] = lane_sum(total)
+        if norm[k] < 1e-5 * lane_sum(plain):
+            return False
+        if not norm[k] > 0:
+            degree = k - 1
+            break
+        wanted = at_target[k][job.deriv] + job.ahead / unit * at_target[k][1]
+        share, gain[k] = lane_sum(other) / norm[k], wanted / norm[k]
+        for i in range(n_groups * (k < degree)):
+            residual[i] -= w[i] * basis[k][i] * share
+        value += share * wanted
+        leverage += gain[k] * wanted
+
+    share = 1 if job.deriv == 0 else (job.deriv <= degree) / unit
+    share *= 1 if job.deriv < 2 else 1 / unit
+    job.value[target], job.leverage[target] = value * share, leverage
+    if job.variance != NULL:
+        total = splat(0)
+        for i in range(n_groups):
+            u = splat(0)
+            for k in range(degree + 1):
+                u += basis[k][i] * gain[k]
+            total += spread[i] * u * u
+            t[i] = u  # for `path_length`
+        job.variance[target] = max(lane_sum(total), 0) * share * share
+    return True
+
+
+cdef inline int make_room(Window* window, Buffer* room) except -1 nogil:
+    window.capacity = (window.high - window.low) // 8 * 8 + 8
+    window.points = points_in(<double*>reserve(room, 7 * window.capacity, 8), window.capacity)
+    return 0
+
+
+cdef double path_length(const LocalJob* job, Buffer* buffers) except -1 nogil:
+    """Sum the angles between the weights of fits a sixteenth of a radius apart."""
+    cdef const double* x = job.points.x
+    cdef Window windows[2]
+    cdef Window* now
+    cdef Window* before = NULL
+    cdef Py_ssize_t i, degree, turn = 0, n = job.points.n
+    cdef double at = x[0], length = 0, size, cosine
+    while True:
+        now, turn = windows + turn, 1 - turn
+        degree = open_window(now, job, at)
+        make_room(now, buffers + turn)
+        append_points(now, &job.points, now.low, now.high - now.low, 0)
+        fit_window(now, job, degree, 0)
+        for i in range(now.points.n):
+            now.points.x[i] *= sqrt(now.points.spread[i])
+        size = sqrt(dot_product(now.points.x, now.points.x, now.points.n))
+        for i in range(now.points.n):
+            now.points.x[i] /= size + TINY
+        if before != NULL and size > 0:
+            i = max(now.low, before.low)
+            cosine = dot_product(
+                now.points.x + (i - now.low), before.points.x + (i - before.low),
+                max(min(now.high, before.high) - i, 0),
+            )
+            length += acos(min(fabs(cosine), 1.0))
+        if at >= x[n - 1]:
+            return length
+        i = count_below(x, n, nextafter(at, INFINITY))
+        size = max(run_radius(&job.rows, nearest_run(&job.rows, at), at), x[i] - x[i - 1]) / 16
+        at, before = min(max(at + size, nextafter(at, INFINITY)), x[n - 1]), now
+
+
+cdef struct Leftovers:
+    const LocalJob* job
+    const Tree* tree  # or NULL
+    const Py_ssize_t* targets
+    Py_ssize_t count, per_task
+
+
+cdef int fit_leftovers(void* context, Py_ssize_t task) except -1 nogil:
+    cdef const Leftovers* left = <Leftovers*>context
+    cdef const LocalJob* job = left.job
+    cdef Buffer room = Buffer(NULL, 0)
+    cdef Py_ssize_t i, target, degree
+    cdef Window window
+    for i in range(task * left.per_task, min((task + 1) * left.per_task, left.count)):
+        target = left.targets[i]
+        degree = open_window(&window, job, job.targets[target])
+        make_room(&window, &room)
+        if left.tree != NULL:
+            collect(&window, &job.points, left.tree, left.tree.n_levels, 0)
+            if fit_window(&window, job, degree, target):
+                continue
+            window.points.n = 0
+        append_points(&window, &job.points, window.low, window.high - window.low, 0)
+        fit_window(&window, job, degree, target)
+    release(&room, sizeof(room))
+    return 0
+
+
+cdef int fit_locally(const LocalJob* job, Buffer* buffers, int n_threads) except -1 nogil:
+    """Fit at every target. This takes two buffers."""
+    cdef Py_ssize_t i, count = 0, width = min(job.rows.q, job.points.n)
+    cdef bint slides = width >= FEWEST_SLIDING
+    cdef Tree tree
+    if slides:
+        slide_all(job, buffers, n_threads)
+    cdef Py_ssize_t* targets = <Py_ssize_t*>reserve(buffers, job.n_targets + 1, 8)
+    for i in range(job.n_targets):
+        if not slides or isnan(job.leverage[i]):
+            targets[count], count = i, count + 1
+    cdef Leftovers left = Leftovers(job, NULL, targets, count, 0)
+    if width > 1_500 and <double>count * width > 20.0 * job.points.n:
+        build_tree(&tree, job, buffers + 1)
+        left.tree, width = &tree, 1_000
+    left.per_task = 1 + 50_000 // (width + 30)
+    return spread(
+        fit_leftovers, &left, ceil_div(count, left.per_task), 5.0 * count * (width + 30), n_threads
+    )

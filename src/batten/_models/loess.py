@@ -1,0 +1,76 @@
+"""Local regression."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._fitting.local import LocalSolution
+from .._input.curves import Dataset
+from .._input.parameters import check_candidates, check_integer
+from .._selection.criteria import check_criterion
+from .._spline.pieces import Tails
+from .robust_model import RobustModel
+
+
+class Loess(RobustModel[LocalSolution]):
+    """At each x, the polynomial fitted to the nearest rows with tricube weights.
+
+    It is R's ``loess(surface="direct")``: exact at every x, with no interpolation, in linear time.
+
+    Parameters
+    ----------
+    span : float, sequence of float or PerCurve, optional
+        The share of the rows in each window, or candidates. Above 1, the window that holds all
+        rows is widened by √span. By default it is chosen, in steps of 9% up to 2.
+    degree : int
+        0, 1 or 2. It is lowered in a window that has too few distinct x.
+    robust : bool
+        Discount outliers by three rounds of bisquare weights, as R's ``family="symmetric"``.
+    criterion : {"auto", "gcv", "loocv", "kfold"}
+        What the search minimises, as in `SmoothingSpline`.
+    cv, common, n_threads
+        As in `SmoothingSpline`.
+    extrapolate : {"extend", "linear", "constant", "nan", "raise"}
+        What the curve does outside the data. "extend" makes the local fit there too.
+
+    Examples
+    --------
+    >>> Loess(span=1, degree=1).fit([0, 1, 2, 3, 4], [1, 3, 5, 7, 9]).predict([1.5, 6]).round(6)
+    array([ 4., 13.])
+    """
+
+    _title = "Local regression"
+
+    def __init__(
+        self,
+        span: Any = None,
+        degree: int = 2,
+        robust: bool = False,
+        *,
+        criterion: str = "auto",
+        cv: Any = None,
+        common: bool = False,
+        extrapolate: str = "extend",
+        n_threads: int | None = None,
+    ) -> None:
+        self.span, self.degree, self.robust = span, degree, robust
+        self.criterion, self.cv, self.common = criterion, cv, common
+        self.extrapolate, self.n_threads = extrapolate, n_threads
+
+    def _solve(self, data: Dataset, n_threads: int) -> LocalSolution:
+        span = None if self.span is None else check_candidates(self.span, "span", 1e-12, 1e6)
+        degree, criterion = check_integer(self.degree, "degree", 0, 2), check_criterion(self.criterion, self.cv)
+        if criterion == "reml":
+            raise ValueError("criterion='reml' is for penalised models, such as SmoothingSpline")
+        return LocalSolution(data, span, degree, bool(self.robust), criterion, self.cv, Tails.of_model(self.extrapolate), n_threads)
+
+    def _describe(self) -> dict[str, str]:
+        return {"Degree": str(self._lone("degree").degree), "Span": f"{self.span_:.4g}"}
+
+    def _smoothness(self) -> dict[str, Any]:
+        return {"span": self.span_}
+
+    @property
+    def span_(self) -> Any:
+        """The span of the fit."""
+        return self._learned(lambda solution: solution.spans)
