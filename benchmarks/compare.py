@@ -9,7 +9,8 @@ GROUPS = {
     "smoothing": smoothing.CASES,
     "regression": regression.CASES,
     "batches": batches.CASES,
-    "additive": additive.CASES, "local": local.CASES,
+    "additive": additive.CASES,
+    "local": local.CASES,
 }
 
 if __name__ == "__main__":

@@ -149,7 +149,9 @@ def local_weights(x, at, span, degree, w=None, deriv=0):
     w, rows = np.ones(len(x)) if w is None else w, []
     for target in at:
         distance = np.abs(x - target)
-        radius = np.sort(distance)[max(int(len(x) * min(span, 1) + 1e-5), 1) - 1] * max(span, 1) ** 0.5
+        radius = (
+            np.sort(distance)[max(int(len(x) * min(span, 1) + 1e-5), 1) - 1] * max(span, 1) ** 0.5
+        )
         inside = distance < radius * (1 - 1e-12)
         if inside.any():
             kernel = np.clip(1 - (distance / radius) ** 3, 0, 1) ** 3 * inside
@@ -161,7 +163,10 @@ def local_weights(x, at, span, degree, w=None, deriv=0):
         if deriv <= order:
             centre, root = x[used[0]], np.sqrt(kernel * w)[used]
             q, r = np.linalg.qr(np.vander(x[used] - centre, order + 1, True) * root[:, None])
-            powers = [np.polynomial.Polynomial.basis(k).deriv(deriv)(target - centre) for k in range(order + 1)]
+            powers = [
+                np.polynomial.Polynomial.basis(k).deriv(deriv)(target - centre)
+                for k in range(order + 1)
+            ]
             row[used] = q @ np.linalg.solve(r.T, powers) * root
         rows.append(row)
     return np.array(rows)

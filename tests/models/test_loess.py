@@ -70,15 +70,22 @@ def test_scores_equal_real_refits(degree):
     x = np.r_[x[:60], x[60:] + 0.01 * w[60:]]
 
     def loss(span, train, test):
-        return w[test] @ (y[test] - local_weights(x[train], x[test], span, degree, w[train]) @ y[train]) ** 2
+        return (
+            w[test]
+            @ (y[test] - local_weights(x[train], x[test], span, degree, w[train]) @ y[train]) ** 2
+        )
 
     folds = KFold(5, shuffle=True, random_state=0)
     for settings, splitter in ({"criterion": "loocv"}, KFold(n)), ({"cv": folds}, folds):
         expected = [sum(loss(span, *split) for split in splitter.split(x)) / n for span in spans]
-        assert_allclose(bt.Loess(spans, degree, **settings).fit(x, y, w).selection_.scores, expected, rtol=1e-9)
+        assert_allclose(
+            bt.Loess(spans, degree, **settings).fit(x, y, w).selection_.scores, expected, rtol=1e-9
+        )
     smoothers = [local_weights(x, x, span, degree, w) for span in spans]
     expected = [n * w @ (y - s @ y) ** 2 / (n - np.trace(s)) ** 2 for s in smoothers]
-    assert_allclose(bt.Loess(spans, degree, criterion="gcv").fit(x, y, w).selection_.scores, expected, rtol=1e-9)
+    assert_allclose(
+        bt.Loess(spans, degree, criterion="gcv").fit(x, y, w).selection_.scores, expected, rtol=1e-9
+    )
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -106,13 +113,21 @@ def test_windows_with_too_few_x_lower_the_degree():
     x, y = np.array([0.0, 1, 3, 3, 7, 8]), np.array([5.0, 1, 2, 4, 0, 9])
     at = np.linspace(-1, 9, 41)
     for span in 0.01, 0.35, 0.5, 0.7:
-        assert_allclose(bt.Loess(span).fit(x, y).predict(at), local_weights(x, at, span, 2) @ y, atol=1e-9)
+        assert_allclose(
+            bt.Loess(span).fit(x, y).predict(at), local_weights(x, at, span, 2) @ y, atol=1e-9
+        )
 
 
 def test_errors_along_a_tangent():
     x, y = wave(200)
-    fit, at, ends = bt.Loess(0.4, extrapolate="linear").fit(x, y), np.array([-0.3, 0.5, 4]), np.array([x[0], 0.5, x[-1]])
-    weights = local_weights(x, ends, 0.4, 2) + (at - ends)[:, None] * local_weights(x, ends, 0.4, 2, deriv=1)
+    fit, at, ends = (
+        bt.Loess(0.4, extrapolate="linear").fit(x, y),
+        np.array([-0.3, 0.5, 4]),
+        np.array([x[0], 0.5, x[-1]]),
+    )
+    weights = local_weights(x, ends, 0.4, 2) + (at - ends)[:, None] * local_weights(
+        x, ends, 0.4, 2, deriv=1
+    )
     se, expected = fit.band(at).se, np.linalg.norm(weights, axis=1)
     assert_allclose(se / se[1], expected / expected[1])
 
@@ -140,9 +155,14 @@ def test_robust_weights_lie_where_y_did():
 
 def test_medians_match_numpy():
     rng = np.random.default_rng(0)
-    groups = [rng.integers(-k, k + 1, n) / 2 for n in (1, 2, 3, 10, 11, 1000) for k in (0, 2, 10**6)]
+    groups = [
+        rng.integers(-k, k + 1, n) / 2 for n in (1, 2, 3, 10, 11, 1000) for k in (0, 2, 10**6)
+    ]
     offsets = np.cumsum([0, *map(len, groups)])
-    assert_array_equal(kernels.median_sizes(np.concatenate(groups), offsets), [np.median(np.abs(g)) for g in groups])
+    assert_array_equal(
+        kernels.median_sizes(np.concatenate(groups), offsets),
+        [np.median(np.abs(g)) for g in groups],
+    )
     y = rng.standard_normal(300)
     expected = [np.median(np.delete(y[i - 4 : i + 5], 4)) for i in range(4, 296)]
     assert_array_equal(kernels.neighbour_medians(y, np.array([0, 300]))[4:-4], expected)

@@ -48,7 +48,9 @@ class LocalSolution(Solution):
             self.spans = np.full(n_curves, getattr(span, "values", span))
         else:
             start = first_trust(self.rows) if robust else None
-            self.selection = _choose(self._kernel(n_threads, start), self.rows, span, criterion, folds)
+            self.selection = _choose(
+                self._kernel(n_threads, start), self.rows, span, criterion, folds
+            )
             self.spans = self.selection.best
         self.statistics, fitted = self._kernel(n_threads).fit(self.spans)
         if robust:
@@ -56,8 +58,11 @@ class LocalSolution(Solution):
                 self.trust = bisquare(self.rows, fitted, standardised=False)
                 fitted = self._kernel(n_threads, self.trust).fit(self.spans)[1]
             self.statistics[:, kernels.Statistic.ROOT_RSS] = self._robust_rss(fitted, n_threads)
+        self.values = fitted
 
-    def _kernel(self, n_threads: int, trust: Floats | None = None, y: Floats | None = None) -> kernels.LocalCurves:
+    def _kernel(
+        self, n_threads: int, trust: Floats | None = None, y: Floats | None = None
+    ) -> kernels.LocalCurves:
         rows = self.rows
         y = rows.y if y is None else y
         return kernels.LocalCurves(rows.x, y, rows.w, trust, rows.offsets, self.degree, n_threads)
@@ -70,18 +75,24 @@ class LocalSolution(Solution):
         sizes = residuals if rows.w is None else residuals * np.sqrt(rows.w)
         limits = CUTOFF * kernels.median_sizes(sizes, rows.offsets)[curves]
         with np.errstate(all="ignore"):
-            slopes = np.sqrt(trust) * (1 - 5 * np.nan_to_num(sizes / limits, posinf=0, neginf=0) ** 2)
+            slopes = np.sqrt(trust) * (
+                1 - 5 * np.nan_to_num(sizes / limits, posinf=0, neginf=0) ** 2
+            )
             gain = counts / np.bincount(curves, np.where(trust > 0, slopes, 0), len(counts))
             gain = np.where((gain > 0) & (gain < 10), gain, 1)
             pseudo = np.nan_to_num(fitted + gain[curves] * trust * residuals)
-        root_rss = self._kernel(n_threads, y=pseudo).fit(self.spans)[0][:, kernels.Statistic.ROOT_RSS]
+        root_rss = self._kernel(n_threads, y=pseudo).fit(self.spans)[0][
+            :, kernels.Statistic.ROOT_RSS
+        ]
         return np.where(self.fitted, root_rss, np.nan)
 
     @property
     def ends(self) -> Floats:
         """Each curve's first and last x."""
         ends, some = np.full((len(self.spans), 2), np.nan), np.flatnonzero(self.fitted)
-        ends[some] = self.rows.x[np.column_stack([self.row_offsets[some], self.row_offsets[some + 1] - 1])]
+        ends[some] = self.rows.x[
+            np.column_stack([self.row_offsets[some], self.row_offsets[some + 1] - 1])
+        ]
         return ends
 
     def band_scale(self, n_threads: int) -> tuple[Floats, Floats]:
@@ -91,26 +102,32 @@ class LocalSolution(Solution):
         left = np.where(self._residual_df >= 0.5, self._residual_df, np.nan)
         return self.root_rss / np.sqrt(left), left
 
-    def _ask(self, x: Floats, shares: Indices | None, deriv: int, wanted: Any, n_threads: int) -> Floats:
+    def _ask(
+        self, x: Floats, shares: Indices | None, deriv: int, wanted: Any, n_threads: int
+    ) -> Floats:
         refuse_first(np.isinf(x), x, "x", "must be finite")
         kernel = self._kernel(n_threads, None if wanted == LEVERAGE else self.trust)
         if self.tails.rule == "extend":
-            return kernel.evaluate(self.spans, x, shares, deriv, wanted)
+            return kernel.evaluate(self.spans, x, shares, deriv, wanted, self.values)
         if shares is None:
             x, shares = np.tile(x, len(self.spans)), running_total(np.full(len(self.spans), len(x)))
         low, high = np.repeat(self.ends, np.diff(shares), axis=0).T
         outside, at = (x < low) | (x > high), np.clip(x, low, high)
         if self.tails.rule == "raise":
             refuse_first(outside, x, "x", "must lie within the data when extrapolate='raise'")
-        found = kernel.evaluate(self.spans, at, shares, deriv, wanted)
+        found = kernel.evaluate(self.spans, at, shares, deriv, wanted, self.values)
         if self.tails.rule == "linear" and deriv == 0 and wanted != LEVERAGE and outside.any():
-            slopes = kernel.evaluate(self.spans, at, shares, 1, wanted) * (x - at)
+            slopes = kernel.evaluate(self.spans, at, shares, 1, wanted, self.values) * (x - at)
             if wanted == VALUE:
                 return found + slopes
             # The variance along the tangent is a parabola, which a third point pins down.
-            far = kernel.evaluate(self.spans, at, shares, kernels.TANGENT, wanted) ** 2
+            far = kernel.evaluate(self.spans, at, shares, kernels.TANGENT, wanted, self.values) ** 2
             share = (x - at) / (high - low)
-            spread = (1 - share) * found**2 + share * far + slopes**2 * (1 - 1 / np.where(outside, share, 1))
+            spread = (
+                (1 - share) * found**2
+                + share * far
+                + slopes**2 * (1 - 1 / np.where(outside, share, 1))
+            )
             return np.sqrt(np.maximum(spread, 0))
         if deriv >= self.tails.terms:
             found[outside] = np.nan if self.tails.terms < 0 else 0
@@ -146,7 +163,9 @@ class LocalSolution(Solution):
         areas = np.empty((len(self.spans), len(low)))
         for k, (a, b) in enumerate(zip(low, high, strict=True)):
             ends = self.evaluate(np.array([a, b]), None, 0, n_threads).reshape(-1, 2).sum(axis=1)
-            values = self.evaluate(a + (b - a) * places, None, 0, n_threads).reshape(len(areas), -1, 4)
+            values = self.evaluate(a + (b - a) * places, None, 0, n_threads).reshape(
+                len(areas), -1, 4
+            )
             areas[:, k] = (values * weights).sum(axis=2).mean(axis=1) * (b - a) / 2 + 0 * ends
         return areas.ravel()
 
@@ -161,5 +180,10 @@ def _choose(
     # Of scores that are equal but for rounding, the widest span wins.
     last = len(spans) - 1
     best = last - (known <= known.min(axis=1, keepdims=True) * (1 + 1e-9))[:, ::-1].argmax(axis=1)
-    at_bound, shown = (best == last) | (best == tried.argmax(axis=1)), tried.any(axis=0) | (given is not None)
-    return Selection("span", criterion, spans[shown], scores[:, shown], df[:, shown], spans[best], at_bound)
+    at_bound, shown = (
+        (best == last) | (best == tried.argmax(axis=1)),
+        tried.any(axis=0) | (given is not None),
+    )
+    return Selection(
+        "span", criterion, spans[shown], scores[:, shown], df[:, shown], spans[best], at_bound
+    )

@@ -27,7 +27,10 @@ def bisquare(
         typical = np.maximum(typical, kernels.median_sizes(noise, rows.offsets))
     with np.errstate(all="ignore"):
         shares = np.square(residuals / np.repeat(cutoff * typical, np.diff(rows.offsets)))
-    return np.square(1 - np.minimum(np.fmax(shares, 0), 1))
+    # As in Cleveland's rule, the last thousandth at each end is rounded to it.
+    return np.where(
+        shares > 0.999**2, 0, np.where(shares > 0.001**2, np.square(1 - np.minimum(shares, 1)), 1)
+    )
 
 
 def first_trust(rows: Curves) -> Floats:

@@ -48,7 +48,6 @@ class Batch:
         rows.distinct_offsets, rows.repeats = distinct_offsets, repeats
         return Dataset(rows, dataclasses.replace(self.source), None), n_missing
 
-
     def as_given(self, values: Floats, wide: bool) -> Floats:
         """A value for each gathered row, moved to the place of its y."""
         numbers = np.where(np.isnan(self.y), np.nan, np.arange(self.y.size).reshape(self.y.shape))

@@ -176,9 +176,7 @@ class CurveModel(CurveFit[S]):
         query, n_threads = self._query(x, by), check_threads(self.n_threads)
         self._solution.evaluate(query.x, query.shares, 0, n_threads)  # refuses what `predict` does
         units = query.arrange(self._solution.unit_leverages(query.x, query.shares, n_threads))
-        return np.asarray(
-            units * bands.new_weights(sample_weight, units, zero_allowed=True)
-        )
+        return np.asarray(units * bands.new_weights(sample_weight, units, zero_allowed=True))
 
     def integrate(self, a: Data, b: Data) -> Any:
         """Compute the area under the fitted curve.
@@ -306,7 +304,9 @@ class CurveModel(CurveFit[S]):
         else:
             facts |= self._describe()
         if source.trust is not None:
-            facts["Discounted"] = f"{np.count_nonzero(source.trust < DISCOUNTED_BELOW):,} rows, to under half"
+            facts["Discounted"] = (
+                f"{np.count_nonzero(source.trust < DISCOUNTED_BELOW):,} rows, to under half"
+            )
         if selection is not None:
             tried = len(selection.values)
             scope = f"from {tried} values" if tried else "for each curve"

@@ -59,10 +59,22 @@ class Loess(RobustModel[LocalSolution]):
 
     def _solve(self, data: Dataset, n_threads: int) -> LocalSolution:
         span = None if self.span is None else check_candidates(self.span, "span", 1e-12, 1e6)
-        degree, criterion = check_integer(self.degree, "degree", 0, 2), check_criterion(self.criterion, self.cv)
+        degree, criterion = (
+            check_integer(self.degree, "degree", 0, 2),
+            check_criterion(self.criterion, self.cv),
+        )
         if criterion == "reml":
             raise ValueError("criterion='reml' is for penalised models, such as SmoothingSpline")
-        return LocalSolution(data, span, degree, bool(self.robust), criterion, self.cv, Tails.of_model(self.extrapolate), n_threads)
+        return LocalSolution(
+            data,
+            span,
+            degree,
+            bool(self.robust),
+            criterion,
+            self.cv,
+            Tails.of_model(self.extrapolate),
+            n_threads,
+        )
 
     def _describe(self) -> dict[str, str]:
         return {"Degree": str(self._lone("degree").degree), "Span": f"{self.span_:.4g}"}

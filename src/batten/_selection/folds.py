@@ -77,7 +77,9 @@ def split_rows(cv: Any, data: Dataset) -> Folds:
     return Folds(fold.astype(np.int32)[None], len(table))
 
 
-def sorted_with_folds(data: Dataset, cv: Any, uses_folds: bool, n_threads: int) -> tuple[Dataset, Folds]:
+def sorted_with_folds(
+    data: Dataset, cv: Any, uses_folds: bool, n_threads: int
+) -> tuple[Dataset, Folds]:
     """The rows in order of x, unless they are a batch's and so already; and their folds."""
     folds = split_rows(cv, data) if uses_folds else NO_FOLDS
     if data.curves.distinct_offsets is not None:

@@ -15,7 +15,7 @@ cdef enum:
 cdef class LocalCurves:
     """Curves whose rows are sorted. `trust` scales each row's weight, or is None."""
 
-    cdef const double[::1] x, y, w, trust
+    cdef const double[::1] x, y, w, trust, fitted
     cdef const Py_ssize_t[::1] offsets
     cdef Py_ssize_t n_curves, first, n  # the present curve's rows
     cdef double level, w_scale, weight, rounding
@@ -172,8 +172,10 @@ cdef class LocalCurves:
     def evaluate(
         self, const double[::1] spans not None, const double[::1] x not None,
         const Py_ssize_t[::1] shares, Py_ssize_t deriv, LocalResult wanted,
+        const double[::1] fitted not None,
     ):
-        """Curve by curve, at all of x or at each curve's share of it."""
+        """Curve by curve, at all of x or at each curve's share of it. `fitted` is from `fit`."""
+        self.fitted = fitted
         found = np.full(x.shape[0] * (self.n_curves if shares is None else 1), NAN)
         cdef double[::1] out = found
         cdef Py_ssize_t curve, first = 0, count = x.shape[0], place
@@ -213,9 +215,17 @@ cdef class LocalCurves:
                 count += count == 0 or entries[i].key != distinct[count - 1]
         self.pool(NULL, 0, False)
         self.aim(share, False, targets, count, min(deriv, 2), wanted == LOCAL_ERROR)
-        self.run()
         cdef double* results = self.job.value
-        for i in range(count):
+        cdef bint known = wanted == LOCAL_VALUE and deriv == 0 and count == self.job.points.n
+        known = known and memcmp(targets, self.job.points.x, 8 * count) == 0
+        if known:
+            for i in range(self.first, self.first + self.n):
+                target += self.x[i] != targets[target]
+                results[target] = self.fitted[i]
+            target = 0
+        else:
+            self.run()
+        for i in range(0 if known else count):
             if deriv > self.job.degree:
                 results[i] = 0
             elif wanted == LOCAL_ERROR:
