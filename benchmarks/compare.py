@@ -2,7 +2,7 @@
 
 import sys
 
-from .cases import additive, batches, local, regression, smoothing
+from .cases import additive, batches, constrained, ecosystem, local, regression, smoothing
 from .harness import report
 
 GROUPS = {
@@ -11,6 +11,8 @@ GROUPS = {
     "batches": batches.CASES,
     "additive": additive.CASES,
     "local": local.CASES,
+    "constrained": constrained.CASES,
+    "ecosystem": ecosystem.CASES,
 }
 
 if __name__ == "__main__":

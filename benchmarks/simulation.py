@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
 import batten as bt
 
@@ -14,6 +15,11 @@ CURVES = {
     "sigmoid": lambda x: np.tanh(10 * (x - 0.4)),
     "growth": lambda x: np.exp(3 * x),
     "chirp": lambda x: np.sin(2 / (x + 0.15)),
+}
+RISING = {
+    "sigmoid": lambda x: np.tanh(8 * (x - 0.5)),
+    "hinge": lambda x: 4 * np.maximum(x - 0.4, 0),
+    "line": lambda x: 2 * x,
 }
 NOISE_LEVELS = 0.1, 0.3, 1.0  # in standard deviations of the curve
 CRITERIA = "auto", "gcv", "loocv", "reml", "kfold"
@@ -59,6 +65,46 @@ def coverages(x, y, curve, sigma, rng):
     )
 
 
+def held_to_a_shape(n, name, rng):
+    """For rising curves: error over the free fit's and over isotonic regression's, and coverage."""
+    x = np.sort(rng.random(n))
+    truth = RISING[name](x)
+    y = truth + 0.3 * rng.standard_normal(n)
+    held, free = (bt.PenalizedSpline(shape=shape).fit(x, y) for shape in ("increasing", None))
+    band = held.band(x)
+    errors = [
+        np.linalg.norm(f - truth) for f in (band.mean, free.predict(x), isotonic_regression(y).x)
+    ]
+    half = held.inverse(RISING[name](0.6))
+    inside = np.mean((band.lower <= truth) & (truth <= band.upper))
+    return errors[0] / errors[1], errors[0] / errors[2], inside, half.lower <= 0.6 <= half.upper
+
+
+def with_outliers(model, rng):
+    """With 8% gross outliers: error over that of the plain fit to clean data, and coverage."""
+    x = np.sort(rng.random(300))
+    truth = np.sin(12 * x)
+    y = truth + 0.3 * rng.standard_normal(300)
+    spoiled = y + (rng.random(300) < 0.08) * rng.uniform(3, 30, 300)
+    band, clean = model(robust=True).fit(x, spoiled).band(x), model().fit(x, y).predict(x)
+    inside = np.mean((band.lower <= truth) & (truth <= band.upper))
+    return np.linalg.norm(band.mean - truth) / np.linalg.norm(clean - truth), inside
+
+
+def false_alarms(family, rng):
+    """Whether each term's test rejects pure noise at the 5% level."""
+    table = {"a": rng.random(400), "b": rng.random(400), "g": rng.integers(0, 20, 400)}
+    y = (
+        rng.standard_normal(400)
+        if family == "gaussian"
+        else rng.poisson(2, 400)
+        if family == "poisson"
+        else rng.random(400) < 0.3
+    )
+    fit = bt.GAM(bt.s("a") + bt.s("b", period=1) + bt.random("g"), family).fit(table, y)
+    return np.array(list(fit.p_values_.values())) < 0.05
+
+
 if __name__ == "__main__":
     print("| n |", " | ".join(CRITERIA), "|\n" + "|---" * 6 + "|")
     for n in 20, 200, 1000:
@@ -70,3 +116,26 @@ if __name__ == "__main__":
         rng = np.random.default_rng(0)
         shares = np.mean([coverages(*sample, rng) for sample in samples(n, 50)], axis=0)
         print(f"| {n} |", " | ".join(f"{share:.1%}" for share in shares), "|", flush=True)
+
+    rng = np.random.default_rng(0)
+    print(
+        "\n| Curve | Error / free fit's | Error / isotonic's | Band | Inverse |\n"
+        + "|---" * 5
+        + "|"
+    )
+    for name in RISING:
+        free, steps, band, inverse = np.mean(
+            [held_to_a_shape(300, name, rng) for _ in range(1000)], axis=0
+        )
+        print(f"| {name} | {free:.2f} | {steps:.2f} | {band:.1%} | {inverse:.1%} |", flush=True)
+    print("\n| Model | Error / clean fit's | 99th percentile | Band |\n" + "|---" * 4 + "|")
+    for model in bt.SmoothingSpline, bt.PenalizedSpline, bt.Loess:
+        ratios, inside = np.transpose([with_outliers(model, rng) for _ in range(1000)])
+        median, worst = np.percentile(ratios, [50, 99])
+        print(
+            f"| {model.__name__} | {median:.2f} | {worst:.2f} | {inside.mean():.1%} |", flush=True
+        )
+    print("\n| Family | Smooth | Cyclic smooth | Random effect |\n" + "|---" * 4 + "|")
+    for family in "gaussian", "binomial", "poisson":
+        shares = np.mean([false_alarms(family, rng) for _ in range(2000)], axis=0)
+        print(f"| {family} |", " | ".join(f"{share:.1%}" for share in shares), "|", flush=True)

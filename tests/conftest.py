@@ -21,3 +21,12 @@ def close_figures():
     from matplotlib import pyplot
 
     pyplot.close("all")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cases", type=int, default=25, help="random cases for each property test")
+
+
+@pytest.fixture(scope="session")
+def cases(request):
+    return request.config.getoption("--cases")

@@ -75,6 +75,8 @@ CHOOSING_MODELS = {
 }
 MODELS = {
     **CHOOSING_MODELS,
+    "robust": partial(bt.SmoothingSpline, robust=True),
+    "robust shape": partial(bt.PenalizedSpline, shape="decreasing", robust=True),
     "dense basis": partial(bt.BasisRegression, bt.PolynomialBasis(1) + bt.GaussianBasis()),
     "spline basis": partial(bt.BasisRegression, bt.BSplineBasis(n_knots=6, degree=4)),
 }

@@ -28,11 +28,13 @@ from ._models.regression import (
 from ._models.smoothing import SmoothingSpline
 from ._report.anova import anova
 from ._report.bands import Band
+from ._report.inverse import Inverse
 from ._report.summary import Summary
 from ._report.table import Table
 from ._selection.result import Selection
 from ._spline.interpolation import interpolate
 from ._spline.spline import Extrema, Spline
+from ._storage.files import load, save
 
 __version__ = "0.1.0"
 
@@ -48,6 +50,7 @@ __all__ = [
     "FourierBasis",
     "FunctionBasis",
     "GaussianBasis",
+    "Inverse",
     "Loess",
     "LogisticGAM",
     "NaturalBasis",
@@ -73,8 +76,10 @@ __all__ = [
     "factor",
     "interpolate",
     "linear",
+    "load",
     "random",
     "s",
+    "save",
     "te",
     "term",
 ]

@@ -1,6 +1,8 @@
 """The package's warnings and errors."""
 
+import functools
 import importlib
+import sys
 from types import ModuleType
 
 
@@ -14,20 +16,32 @@ class NotFittedError(ValueError, AttributeError):
     @classmethod
     def of(cls, model: object) -> "NotFittedError":
         """The error for a given model."""
-        return cls(f"This {type(model).__name__} is not fitted yet: call fit first")
+        kind = _for_scikit_learn() if "sklearn.exceptions" in sys.modules else cls
+        return kind(f"This {type(model).__name__} is not fitted yet: call fit first")
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return NotFittedError, self.args
+
+
+@functools.cache
+def _for_scikit_learn() -> type[NotFittedError]:
+    """The same error, which a program that uses scikit-learn can catch as that library's."""
+    return type(
+        "NotFittedError", (NotFittedError, sys.modules["sklearn.exceptions"].NotFittedError), {}
+    )
 
 
 class DataError(ValueError):
     """The settings are valid, but one curve's data cannot carry them."""
 
 
-def import_extra(module: str, extra: str) -> ModuleType:
+def import_extra(module: str, extra: str, package: str | None = None) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        package = module.partition(".")[0]
+        package = package or module.partition(".")[0]
         raise ImportError(
-            f"This needs {package}, which is part of batten's {extra!r} extra. "
+            f"This needs {module.partition('.')[0]}, which is part of batten's {extra!r} extra. "
             f"Install it with: pip install {package}"
         ) from error

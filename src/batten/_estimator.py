@@ -1,4 +1,4 @@
-"""scikit-learn's conventions, without importing it."""
+"""scikit-learn's conventions, without importing it until it asks."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import inspect
 from typing import Any, Self
 
 
-class Estimator:
-    """A model whose constructor only stores its arguments."""
+class Configurable:
+    """An object whose constructor only stores its arguments."""
 
     @classmethod
     @functools.cache
@@ -21,13 +21,17 @@ class Estimator:
         Parameters
         ----------
         deep : bool
-            Ignored, as no argument is itself a model.
+            Whether to add those of a basis among them, as ``basis__degree`` and the like.
 
         Returns
         -------
         dict
         """
-        return {name: getattr(self, name) for name in self._defaults()}
+        params = {name: getattr(self, name) for name in self._defaults()}
+        for name, value in list(params.items()) if deep else ():
+            if isinstance(value, Configurable):
+                params |= {f"{name}__{inner}": v for inner, v in value.get_params().items()}
+        return params
 
     def set_params(self, **params: Any) -> Self:
         """Change the constructor's arguments. They take effect at the next fit.
@@ -41,10 +45,15 @@ class Estimator:
         -------
         self
         """
-        unknown = params.keys() - self._defaults().keys()
+        unknown = {name.partition("__")[0] for name in params} - self._defaults().keys()
         if unknown:
             raise ValueError(f"{type(self).__name__} has no parameter {min(unknown)!r}")
-        vars(self).update(params)
+        for path, value in sorted(params.items(), key=lambda item: "__" in item[0]):
+            name, _, inner = path.partition("__")
+            if inner:
+                getattr(self, name).set_params(**{inner: value})
+            else:
+                setattr(self, name, value)
         return self
 
     def __repr__(self) -> str:
@@ -54,3 +63,82 @@ class Estimator:
             if text != repr(default):
                 shown.append(f"{name}={text if len(text) <= 60 else text[:57] + '...'}")
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class Estimator(Configurable):
+    """A model that scikit-learn takes for one of its own."""
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, RegressorTags, Tags, TargetTags
+
+        inputs = InputTags(allow_nan=True)
+        return Tags(
+            "regressor",
+            TargetTags(required=True),
+            regressor_tags=RegressorTags(),
+            input_tags=inputs,
+        )
+
+    def get_metadata_routing(self) -> Any:
+        """Tell scikit-learn which metadata each method takes.
+
+        Returns
+        -------
+        sklearn.utils.metadata_routing.MetadataRequest
+        """
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        routing = MetadataRequest(owner=type(self).__name__)
+        asked = getattr(self, "_requests", {})
+        for method in "fit", "predict", "score":
+            for name in _METADATA & inspect.signature(getattr(self, method)).parameters.keys():
+                getattr(routing, method).add_request(param=name, alias=asked.get((method, name)))
+        return routing
+
+    def __sklearn_clone__(self) -> Self:
+        from sklearn.base import clone
+
+        twin = type(self)(
+            **{k: clone(v, safe=False) for k, v in self.get_params(deep=False).items()}
+        )
+        if hasattr(self, "_requests"):
+            twin._requests = dict(self._requests)
+        return twin
+
+    def _request(self, method: str, requests: dict[str, Any]) -> Self:
+        known = _METADATA & inspect.signature(getattr(self, method)).parameters.keys()
+        if unknown := requests.keys() - known:
+            raise TypeError(
+                f"{method} takes no metadata {min(unknown)!r}: it takes {sorted(known)}"
+            )
+        asked = {(method, name): alias for name, alias in requests.items()}
+        self._requests: dict[tuple[str, str], Any] = getattr(self, "_requests", {}) | asked
+        return self
+
+    def set_fit_request(self, **requests: bool | str | None) -> Self:
+        """Say which metadata scikit-learn's routing should pass to `fit`.
+
+        Parameters
+        ----------
+        **requests : bool, str or None
+            For ``sample_weight`` and the like: whether to pass it, or the name to take it from.
+
+        Returns
+        -------
+        self
+        """
+        return self._request("fit", requests)
+
+    def set_predict_request(self, **requests: bool | str | None) -> Self:
+        """The same as `set_fit_request`, for `predict`."""
+        return self._request("predict", requests)
+
+    def set_score_request(self, **requests: bool | str | None) -> Self:
+        """The same as `set_fit_request`, for `score`."""
+        return self._request("score", requests)
+
+
+_METADATA = {"sample_weight", "by", "offset"}

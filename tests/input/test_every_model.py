@@ -44,6 +44,9 @@ def test_order_of_rows(model):
 
 def test_scatter_within_ties_counts(model):
     fit = model().fit(X, Y, W)
+    if getattr(fit, "robust", False):  # its σ is of the rows that it trusts
+        assert fit.leverage(X, W * fit.robust_weights_).sum() == pytest.approx(fit.df_, rel=1e-10)
+        return
     rss = W @ (Y - fit.predict(X)) ** 2
     assert fit.sigma_ == pytest.approx(np.sqrt(rss / (len(X) - fit.df_)), rel=1e-10)
     assert fit.rmse_ == pytest.approx(np.sqrt(rss / W.sum()), rel=1e-10)

@@ -165,4 +165,4 @@ def test_medians_match_numpy():
     )
     y = rng.standard_normal(300)
     expected = [np.median(np.delete(y[i - 4 : i + 5], 4)) for i in range(4, 296)]
-    assert_array_equal(kernels.neighbour_medians(y, np.array([0, 300]))[4:-4], expected)
+    assert_array_equal(kernels.screen_rows(y, None, np.array([0, 300]))[0][4:-4], expected)

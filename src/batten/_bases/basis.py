@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from .._errors import DataError, NotFittedError
-from .._estimator import Estimator
+from .._estimator import Configurable
 from .._input.columns import as_vector, read_points, read_predictor, refuse_first
 from .._input.parameters import check_integer, check_threads
 from .._input.times import Clock
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 MAX_DENSE_COLUMNS = 2_000
 
 
-class Basis(Estimator, ABC):
+class Basis(Configurable, ABC):
     """Functions of x, whose values are the columns of a design matrix. ``+`` joins two bases."""
 
     _clock: Clock | None
@@ -43,6 +43,10 @@ class Basis(Estimator, ABC):
         from scipy.sparse import csr_array
 
         return csr_array(self._checked_design(x, deriv))
+
+    def _write_design(self, x: Floats, first_row: int, out: Floats) -> None:
+        """Put the dense design into part of a larger matrix."""
+        out[:] = self._checked_design(x, 0, np.arange(first_row, first_row + len(x)))
 
     @property
     def _spans_constant(self) -> bool:

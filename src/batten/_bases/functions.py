@@ -184,7 +184,16 @@ class FunctionBasis(Basis):
             self._derivatives = _read_functions(self.derivatives, "derivatives")
             if len(self._derivatives) != len(self._functions):
                 raise ValueError("derivatives must have one entry for each of the functions")
-        self._span = float(np.ptp(x))
+        self._ends = np.array([x.min(), x.max()])
+        with np.errstate(all="ignore"):
+            self._at_ends = self._design(self._ends, 0)
+
+    def _gives_what_it_gave(self) -> bool:
+        """Whether functions that were passed to `load` look like those that were fitted."""
+        with np.errstate(all="ignore"):
+            return not hasattr(self, "_ends") or np.allclose(
+                self._design(self._ends, 0), self._at_ends, 1e-9, 0, equal_nan=True
+            )
 
     @property
     def _depends_on_x(self) -> bool:
@@ -198,7 +207,7 @@ class FunctionBasis(Basis):
         columns = np.empty((len(functions), len(x)))
         for column, function, name in zip(columns, functions, self._names(), strict=True):
             call = partial(_call, function, name)
-            column[:] = _differentiate(call, x, deriv, self._span) if deriv else call(x)
+            column[:] = _differentiate(call, x, deriv, np.ptp(self._ends)) if deriv else call(x)
         return columns.T
 
     def _names(self) -> list[str]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 import math
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +45,7 @@ class SplineBasis(Basis):
         return family
 
     def _learn(self, x: Floats, clock: Clock | None) -> None:
-        family, tails = self._family(clock), Tails.named(self._extrapolate)
+        family = self._family(clock)
         low, high = family.bounds
         if family.ends is PERIODIC:
             x = low + (x - low) % (high - low)
@@ -54,15 +56,27 @@ class SplineBasis(Basis):
                 else x
             )
         ordered = np.sort(x) if family.needs_order else np.array([x.min(), x.max()])
+        self._place(family, ordered)
+
+    def _on_knots(self, family: Family, knots: Floats, ends: Floats, clock: Clock | None) -> Self:
+        """A copy that is fitted to the knots and ends that a model's fit has placed."""
+        fitted = copy.copy(self)
+        if family.spacing is not kernels.Spacing.EVEN:
+            family = dataclasses.replace(family, spacing=kernels.Spacing.GIVEN, given=knots.copy())
+        fitted._place(family, ends)
+        fitted._clock = clock
+        return fitted
+
+    def _place(self, family: Family, ordered: Floats) -> None:
         assert isinstance(family.wanted, int)
         status, knots, ends = family.kernel().knots_for(ordered, family.wanted)
         if status != kernels.Status.FITTED:
             raise DataError(f"Every knot must lie strictly between {ends[0]} and {ends[-1]}")
         space = kernels.SplineSpace().build(family.ends, family.degree, ends)
         breaks, self._first, self._series = space.as_pieces()
-        self._pieces = PieceTable(breaks, self._series[:, 0].copy(), tails)
+        self._pieces = PieceTable(breaks, self._series[:, 0].copy(), Tails.named(self._extrapolate))
         self._places: Indices = np.argsort(space.columns())
-        self._renumbered = (np.diff(self._places) < 0).any()
+        self._renumbered = bool((np.diff(self._places) < 0).any())
         self._knots, self._degree = knots, family.degree
         self._drops_first = family.parameter == "df"
 
@@ -86,10 +100,12 @@ class SplineBasis(Basis):
         return rows.values, self._places[rows.columns] if self._renumbered else rows.columns
 
     def _design(self, x: Floats, deriv: int) -> Floats:
-        values, columns = self._packed(x, deriv)
-        design = np.zeros((len(x), len(self._places)))
-        np.put_along_axis(design, columns, values, axis=1)
-        return design[:, 1:].copy() if self._drops_first else design
+        design = np.empty((len(x), len(self._places) - self._drops_first))
+        kernels.scatter_rows(*self._packed(x, deriv), self._drops_first, design)
+        return design
+
+    def _write_design(self, x: Floats, first_row: int, out: Floats) -> None:
+        kernels.scatter_rows(*self._packed(x, 0, 1), self._drops_first, out)
 
     def _sparse_design(self, x: Floats, deriv: int, n_threads: int) -> csr_array[np.float64]:
         from scipy.sparse import csr_array
@@ -183,6 +199,9 @@ class TruncatedPowerBasis(BSplineBasis):
         active[:, : self._degree] = True
         factors = [float(math.perm(k, deriv)) for k in powers]
         return np.where(active, shifted ** np.maximum(powers - deriv, 0) * factors, 0)
+
+    def _write_design(self, x: Floats, first_row: int, out: Floats) -> None:
+        Basis._write_design(self, x, first_row, out)
 
     def _sparse_design(self, x: Floats, deriv: int, n_threads: int) -> csr_array[np.float64]:
         return Basis._sparse_design(self, x, deriv, n_threads)

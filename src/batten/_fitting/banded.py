@@ -11,6 +11,7 @@ from .._bases.family import PERIODIC, Family
 from .._bases.splines import SplineBasis
 from .._input.curves import Dataset
 from .._input.per_curve import OwnValues
+from .._input.shapes import Shape
 from .._kernels import kernels
 from .._selection.criteria import CRITERIA
 from .._selection.folds import NO_FOLDS, split_rows
@@ -29,6 +30,7 @@ class BandedSolution(PiecewiseSolution):
     """Splines with few knots."""
 
     basis: SplineBasis  # in a BasisRegression
+    shape: Shape | None = None
 
     def __init__(
         self,
@@ -110,7 +112,13 @@ def fit_least_squares(
 
 
 def fit_penalised(
-    data: Dataset, family: Family, rule: PenaltyRule, cv: Any, tails: Tails, n_threads: int
+    data: Dataset,
+    family: Family,
+    rule: PenaltyRule,
+    cv: Any,
+    shape: Shape | None,
+    tails: Tails,
+    n_threads: int,
 ) -> BandedSolution:
     """Decide λ and fit. Knots that were not specified double until there are three to a df."""
     if family.ends is PERIODIC:
@@ -132,10 +140,12 @@ def fit_penalised(
 
     while True:
         lam, selection = rule.decide(len(sizes), make_search)
-        results = kernels.SplineResults(fitter, sizes, lam)
+        results = kernels.SplineResults(fitter, sizes, lam, shape and kernels.ShapeSolver(*shape))
         too_few = ~(3 * results.records[:, kernels.Statistic.DF] <= sizes) & (sizes < most)
         if not too_few.any():
-            return BandedSolution(data, family, sizes, lam, results, selection, tails)
+            solution = BandedSolution(data, family, sizes, lam, results, selection, tails)
+            solution.shape = shape
+            return solution
         sizes = np.where(too_few, np.minimum(2 * sizes, most), sizes)
 
 
@@ -144,7 +154,7 @@ def _fitter(
 ) -> kernels.SplineFitter:
     rows = data.curves
     ordered = rows.ordered_x() if family.needs_order else None
-    return kernels.SplineFitter(
+    fitter = kernels.SplineFitter(
         rows.x,
         rows.y,
         rows.w,
@@ -155,6 +165,9 @@ def _fitter(
         family.kernel(may_shrink),
         n_threads,
     )
+    if rows.summary is not None:
+        fitter.use_summary(np.ascontiguousarray(rows.summary.triangles), rows.summary.origin[-1])
+    return fitter
 
 
 def _place_without_sorting(data: Dataset, family: Family, n_threads: int) -> Family | None:
@@ -180,6 +193,8 @@ def _place_without_sorting(data: Dataset, family: Family, n_threads: int) -> Fam
 
 
 def _wrapped(data: Dataset, family: Family) -> Dataset:
+    if data.curves.summary is not None:
+        return data
     start, end = family.bounds
     x = start + (data.curves.x - start) % (end - start)
     rows = dataclasses.replace(data.curves, x=x, ranges=None, distinct_offsets=None)

@@ -72,6 +72,22 @@ class BatchSolution(JoinedSolution):
         self.blocks: list[Curves] = [data.curves for data in blocks.data]
         self.n_missing = blocks.n_missing
 
+    @classmethod
+    def of_batches(cls, batches: list[BatchSolution]) -> BatchSolution:
+        """Fits with the same settings, one after another."""
+        joined, parts = cls.__new__(cls), [part for batch in batches for part in batch.parts]
+        JoinedSolution.__init__(joined, parts)
+        for name in "groups", "n_missing", "statistics":
+            setattr(joined, name, np.concatenate([getattr(batch, name) for batch in batches]))
+        joined.blocks = [rows for batch in batches for rows in batch.blocks]
+        joined.selection, joined.settings = _join_selections(parts), dict(batches[0].settings)
+        for name, value in joined.settings.items():
+            if isinstance(value, OwnValues):
+                joined.settings[name] = OwnValues(
+                    np.concatenate([b.settings[name].values for b in batches])
+                )
+        return joined
+
     def rows_of(self, curve: int) -> Curves:
         """One curve's clean rows."""
         index = int(np.searchsorted(self.starts, curve, "right")) - 1

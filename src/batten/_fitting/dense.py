@@ -41,9 +41,10 @@ def fit_dense(data: Dataset, basis: Basis, tails: Tails) -> Solution:
 
 
 def _typical_ends(rows: Curves) -> Floats:
-    """A range of x that sets the step of finite differences."""
-    status, ends = kernels.survey_curves(rows.x, rows.y, rows.w, rows.offsets)
-    return np.array([0, np.median(np.diff(ends[status == 0])) if (status == 0).any() else 1.0])
+    """The ends of the curve of median width, which set the step of finite differences."""
+    status, ends = rows.survey()
+    ends = ends[status == 0] if (status == 0).any() else np.array([[0.0, 1.0]])
+    return np.asarray(ends[np.argsort(ends[:, 1] - ends[:, 0])[len(ends) // 2]])
 
 
 def _triangles(matrices: Floats) -> Floats:
@@ -58,15 +59,16 @@ class DenseSolution(Solution):
     """
 
     def __init__(self, data: Dataset, basis: Basis | None, tails: Tails) -> None:
-        rows, self.basis, self.tails = data.curves, basis, tails
+        rows, self.tails = data.curves, tails
         self.rows, self.row_offsets = rows.sample(), rows.offsets
-        names = basis._names() if basis else []
-        self.width = check_integer(len(names), "A dense basis's columns", 0, MAX_DENSE_COLUMNS)
-        status, self._ends = kernels.survey_curves(rows.x, rows.y, rows.w, rows.offsets)
+        status, self._ends = rows.survey()
+        names = self._prepare(basis, len(status))
         if basis is None:
             status[status == 0] = kernels.Status.UNDETERMINED
-        self.centres, self.level = np.zeros((len(status), self.width)), np.zeros(len(status))
-        if rows.repeats is not None and len(status) > 1 and rows.repeats[1:].all():
+        if rows.summary is not None:
+            triangles = rows.summary.triangles.copy()
+            self.centres[0], self.level[0] = rows.summary.origin[1:-1], rows.summary.origin[-1]
+        elif rows.repeats is not None and len(status) > 1 and rows.repeats[1:].all():
             triangles = self._factor_shared(rows, status)
         else:
             triangles = self._factor(data, status)
@@ -89,6 +91,20 @@ class DenseSolution(Solution):
                 f"On these x, {listed} can be made from the constant and the basis functions "
                 "before, and so get the coefficient 0",
             )
+
+    def _prepare(self, basis: Basis | None, n_curves: int) -> list[str]:
+        self.basis, names = basis, basis._names() if basis else []
+        self.width = check_integer(len(names), "A dense basis's columns", 0, MAX_DENSE_COLUMNS)
+        self.centres, self.level = np.zeros((n_curves, self.width)), np.zeros(n_curves)
+        return names
+
+    @classmethod
+    def reduce(cls, data: Dataset, basis: Basis) -> tuple[Floats, Floats]:
+        """A lone curve's R of [1, columns, y], and what was first taken from each of those."""
+        self = cls.__new__(cls)
+        self.row_offsets = data.curves.offsets
+        self._prepare(basis, 1)
+        return self._factor(data, np.zeros(1, np.intp)), np.r_[0, self.centres[0], self.level]
 
     def _drop_redundant(self, triangles: Floats) -> tuple[Floats, Flags]:
         """Swap each redundant column for one that is orthogonal to the rest, and to y."""

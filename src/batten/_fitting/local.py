@@ -15,7 +15,7 @@ from .._selection.folds import sorted_with_folds
 from .._selection.result import Selection
 from .._spline.pieces import Tails
 from .._typing import Floats, Indices
-from .robust import CUTOFF, bisquare, first_trust
+from .robust import CUTOFF, Screening, bisquare
 from .solution import Solution, running_total
 
 SPANS = 2.0 ** (np.arange(-240, 9) / 8)  # from 1e-9 to 2
@@ -47,7 +47,7 @@ class LocalSolution(Solution):
         if isinstance(span, float | OwnValues):
             self.spans = np.full(n_curves, getattr(span, "values", span))
         else:
-            start = first_trust(self.rows) if robust else None
+            start = Screening(self.rows).trust if robust else None
             self.selection = _choose(
                 self._kernel(n_threads, start), self.rows, span, criterion, folds
             )
@@ -55,7 +55,7 @@ class LocalSolution(Solution):
         self.statistics, fitted = self._kernel(n_threads).fit(self.spans)
         if robust:
             for _ in range(REWEIGHTINGS):
-                self.trust = bisquare(self.rows, fitted, standardised=False)
+                self.trust = bisquare(self.rows, fitted, standardised=False)[0]
                 fitted = self._kernel(n_threads, self.trust).fit(self.spans)[1]
             self.statistics[:, kernels.Statistic.ROOT_RSS] = self._robust_rss(fitted, n_threads)
         self.values = fitted

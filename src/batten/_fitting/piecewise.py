@@ -66,8 +66,7 @@ class PiecewiseSolution(Solution):
             return curves, x
         pieces = self.pieces
         owner = np.repeat(np.arange(len(self.statistics)), np.diff(pieces.offsets))
-        breaks = pieces.breaks[np.arange(len(owner)) + (pieces.first_break - pieces.offsets)[owner]]
-        breaks = np.where(self.fitted[owner], breaks, np.nan)
+        breaks = np.where(self.fitted[owner], pieces.breaks, np.nan)
         before = np.maximum(np.nextafter(breaks, -np.inf), self.ends[owner, 0])
         return np.r_[curves, owner, owner], np.r_[x, breaks, before]
 

@@ -67,7 +67,8 @@ class Solution(ABC):
     rows: Curves
     selection: Selection | None = None
     notes: tuple[str, ...] = ()
-    trust: Floats | None = None  # a robust fit's weight for each of `rows`, which are then sorted
+    trust: Floats | None = None  # a robust fit's weight for each of the sorted rows
+    shown: Curves | None = None  # those rows as they were given, where `rows` has been reweighted
 
     @abstractmethod
     def evaluate(self, x: Floats, shares: Indices | None, deriv: int, n_threads: int) -> Floats:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -15,6 +16,7 @@ from .._bases.basis import Basis
 from .._bases.family import read_knots, read_period
 from .._errors import DataError
 from .._input.parameters import check_exclusive, check_integer, check_number
+from .._input.shapes import Shape
 from .._kernels import kernels
 from .._typing import Floats
 from .margins import Margin, Space, basis_space, cubic_space, wrapped
@@ -43,6 +45,11 @@ class Encoding:
     centre: float = 0.0
     distinct: Floats | None = None
 
+    @property
+    def per_level(self) -> int:
+        """The number of raw columns for each level."""
+        return math.prod(margin.n_columns for margin in self.margins)
+
     def pack(self, values: Any, derivs: tuple[int, ...] = (0, 0, 0)) -> tuple[Any, ...]:
         """The term as ``kernels.PackedDesign`` takes it."""
         margins = zip(self.margins, self.variables, derivs, strict=False)
@@ -70,6 +77,7 @@ class Block:
     level: int | None = None
     can_grow: bool = False  # whether the data would allow a larger k
     encoding: int = 0
+    shape: Shape | None = None
 
     @property
     def size(self) -> int:
@@ -100,7 +108,9 @@ class TermBuilder:
         by: int | None,
         variables: list[Variable],
         values: list[NDArray[Any]],
+        sums_of: Callable[[Encoding, Any], Floats],
     ) -> None:
+        self.sums_of = sums_of
         self.term, self.own, self.by, self.variables, self.values = term, own, by, variables, values
         self.label = f"{term.kind}({','.join(variables[number].name for number in own)})"
         self.levels = None if by is None else variables[by].levels
@@ -116,6 +126,7 @@ class TermBuilder:
         spaces = self._basis_spaces() if self.term.kind == "term" else self._cubic_spaces()
         encoding = Encoding([space.margin for space in spaces], self.own, distinct=self.distinct)
         block = self._smooth(spaces, encoding, select and self.term.kind != "term")
+        block.shape = Shape.read(self.term.settings.get("shape"), self.term.settings.get("period"))
         if self.by is None:
             return encoding, [block]
         block.label += f":{self.variables[self.by].name}"
@@ -235,7 +246,7 @@ class TermBuilder:
         penalties = np.array([s.penalty[own] for s, own in zip(spaces, places, strict=True)]).T
         lam = self._fixed_lam(len(spaces))
         if self.by is None or self.levels is not None:
-            means = _column_sums(encoding.pack(self.values), len(self.values[0])) @ directions
+            means = self.sums_of(encoding, self.values) @ directions
             shares = means[1:] / means[0]
             directions = directions[:, 1:] - directions[:, :1] * shares
             values, penalties = values[:, 1:] - values[:, :1] * shares, penalties[1:]
@@ -270,8 +281,9 @@ class TermBuilder:
         )
 
 
-def _column_sums(packed: tuple[Any, ...], n_rows: int) -> Floats:
-    design = kernels.PackedDesign([packed])
+def column_sums(encoding: Encoding, values: Any) -> Floats:
+    """The sum of each raw column over the rows."""
+    design, n_rows = kernels.PackedDesign([encoding.pack(values)]), len(values[0])
     sums, ones = np.zeros((design.n_columns, 4)), np.ones(min(n_rows, 1 << 14))
     for start in range(0, n_rows, len(ones)):
         design.add_sums(start, ones[: n_rows - start], sums, None, None)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._input.columns import read_points
+from .._input.columns import read_numbers, read_points
 from .._input.parameters import check_integer
 from .._input.tables import Columns
 from .._report import bands
+from .._report.inverse import Inverse, invert
 from .._typing import Data, Floats
 from .margins import PiecewiseMargin
 from .solution import AdditiveSolution
@@ -97,3 +98,38 @@ def term_effect(
     reach = se * bands.pointwise_multiplier(bands.check_level(level), np.array(solution.scale_df))
     where = tuple(map(np.asarray, x))
     return Effect(mean, se, mean - reach, mean + reach, where if len(where) > 1 else where[0])
+
+
+def term_inverse(
+    solution: AdditiveSolution, y: Data, term: Hashable, at: Data, level: float
+) -> Inverse:
+    """Check the arguments of ``inverse``, and invert the model along one variable."""
+    candidates = solution.blocks if term is None else [solution.blocks[find_block(solution, term)]]
+    monotone = {
+        (b.variables[0], b.shape.rise, b.encoding) for b in candidates if b.shape and b.shape.rise
+    }
+    if len(monotone) != 1:
+        raise ValueError("inverse needs one term with shape='increasing' or 'decreasing': name it")
+    ((own, rise, number),) = monotone
+    users = [e for e in solution.encodings if own in (*e.variables, e.scale)]
+    if len(users) > 1 or solution.encodings[number].scale is not None:
+        raise ValueError(
+            "inverse needs a column that enters the model only through its monotone term"
+        )
+    variable, targets = solution.variables[own], read_numbers(y, "y")
+    if lacking := [
+        v.key for v in solution.variables if v is not variable and v.key not in (at or {})
+    ]:
+        raise ValueError(f"at must give a value for each other column: {lacking}")
+    others = [np.empty(1) if v is variable else v.read([at[v.key]]) for v in solution.variables]
+    reach = bands.pointwise_multiplier(bands.check_level(level), np.array(solution.scale_df))
+
+    def band_at(x: Floats) -> bands.Band:
+        values = [x[0] if j == own else np.repeat(v, x.size) for j, v in enumerate(others)]
+        eta, se = solution.link(values, True, 1)
+        return bands.Band(eta, se, eta - reach * se, eta + reach * se)
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        linked = solution.family.link(targets.ravel())
+    found = invert(band_at, solution.sample.ranges[own : own + 1], linked, rise)
+    return Inverse(*(variable.as_given(part.reshape(targets.shape))[()] for part in found))

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from .._typing import Floats
-from .blocks import Block
+from .blocks import Block, Encoding
 from .families import Binomial, Family, Gamma, Gaussian, NegativeBinomial
 from .passes import Rows, Softening
 from .redundancy import drop_redundant
+from .shapes import violated_constraints
 from .working import Penalties, Point, WorkingModel, match_df, minimise, scan, solvable_point
 
 SETTLED = 1e-7  # a Newton decrement, in units of the scale, that ends the search for β
@@ -38,7 +39,7 @@ class Fitter:
         if isinstance(family, Gaussian):
             self.intercept = (total - base) / self.weight
         elif self.mean in family.limits:
-            raise ValueError(f"Every y is {self.mean:g}, which leaves no finite {family.name} fit")
+            raise ValueError(f"Every y is {self.mean:g}, and one class or value has no finite fit")
         elif isinstance(family, Binomial):
             self.intercept = family.link(self.mean)
         else:
@@ -116,7 +117,7 @@ class Fitter:
             sums = self.rows.expand(self.family, point.beta, [], with_gram=False)
             model = self._model(point.beta, dataclasses.replace(sums, gram=model.gram))
 
-    def _step(self, point: Point) -> Point:
+    def _step(self, point: Point, downhill: bool = True) -> Point:
         """Move β towards a point's own, while the penalised deviance falls, and expand there."""
         model, step = point.model, point.step
         before = model.deviance + (point.ridge * model.origin) @ model.origin
@@ -126,9 +127,11 @@ class Fitter:
             after = sums.figures[0] + (point.ridge * beta) @ beta
             # The first model's deviance is not that of its origin.
             if after <= before + 1e-11 * (before + self.weight) or (
-                model is self.start and np.isfinite(after)
+                (model is self.start or not downhill) and np.isfinite(after)
             ):
-                moved = Point(self._model(beta, sums, model.drift), point.rho)
+                following = self._model(beta, sums, model.drift)
+                following.constraints = model.constraints
+                moved = Point(following, point.rho)
                 if np.isfinite(moved.value):
                     return moved
             step = step / 2
@@ -216,6 +219,19 @@ class Fitter:
         origin, drift = point.beta, point.model.drift
         model = self._model(origin, self.rows.expand(family, origin, self.softenings), drift)
         return self._settle(solvable_point(model, point.rho))[0], gain
+
+    def impose_shapes(self, encodings: list[Encoding]) -> None:
+        """With each λ as chosen, refit under the shapes that the fit lacks."""
+        held: set[int] = set()
+        while (
+            rows := violated_constraints(encodings, self.blocks, self.point.beta, held)
+        ) is not None:
+            self.point = Point(
+                dataclasses.replace(self.point.model, constraints=rows, drift=None), self.point.rho
+            )
+            if not isinstance(self.family, Gaussian):
+                self.point, count = self._settle(self._step(self.point, downhill=False))
+                self.converged &= count < MOST_STEPS
 
     def null_deviance(self) -> float:
         """That of an intercept and the offset alone."""

@@ -17,7 +17,7 @@ from .._kernels.blas import serial_blas
 from .._kernels.threads import run_tasks
 from .._typing import Data, Floats
 from . import significance
-from .blocks import Block, Encoding, TermBuilder, check_size, plain_block
+from .blocks import Block, Encoding, TermBuilder, check_size, column_sums, plain_block
 from .design import PART_ROWS, Design, block_places
 from .families import Family, Gaussian
 from .fitting import Fitter
@@ -231,14 +231,16 @@ class CleanTable:
 
 
 def build_terms(
-    terms: list[Term], data: CleanTable, select: bool, n_threads: int
+    terms: list[Term], data: CleanTable, select: bool, n_threads: int, sums_of: Any = column_sums
 ) -> tuple[list[Encoding], list[Block], list[str]]:
     """Place the knots and lay out the coefficients, after an intercept. Also return notes."""
     built: list[Any] = [None] * len(terms)
 
     def build(number: int) -> None:
         source = data.source
-        builder = TermBuilder(terms[number], *data.uses[number], source.variables, source.values)
+        builder = TermBuilder(
+            terms[number], *data.uses[number], source.variables, source.values, sums_of
+        )
         built[number] = builder.build(select)
 
     with serial_blas():
@@ -260,6 +262,14 @@ def build_terms(
     return encodings, blocks, notes
 
 
+def check_enough(n_rows: int) -> None:
+    """Refuse a table without rows to fit."""
+    if n_rows < 2:
+        raise ValueError(
+            f"At least 2 rows are needed that are not missing or of zero weight, but n_samples={n_rows}"
+        )
+
+
 def fit_additive(
     terms: list[Term],
     data: CleanTable,
@@ -269,11 +279,7 @@ def fit_additive(
     n_threads: int,
 ) -> AdditiveSolution:
     """Fit rows that are in memory."""
-    if len(data.y) < 2:
-        raise ValueError(
-            "At least 2 rows are needed that are not missing or of zero weight, "
-            f"but n_samples={len(data.y)}"
-        )
+    check_enough(len(data.y))
     encodings, blocks, notes = build_terms(terms, data, select, n_threads)
     design = Design(encodings, blocks, data.source.values, len(data.y), n_threads, tally=True)
     fitter = Fitter(Rows(design, data.y, data.w, data.offset), blocks, family, criterion == "reml")
@@ -291,6 +297,7 @@ def solve(
     """Run a fitter, and measure its fit."""
     with serial_blas(sum(block.size for block in fitter.blocks)):
         fitter.run()
+        fitter.impose_shapes(encodings)
         point, figures = _appraise(fitter, data.n_missing)
         covariance = point.covariance
     lam = fitter.penalties.lam.copy()
@@ -331,7 +338,9 @@ def _appraise(fitter: Fitter, n_missing: int) -> tuple[Point, Figures]:
         sums = fitter.rows.appraise(family, point.beta, likeliest)
         deviance, pearson, skew, squared_error, saturated = sums.figures
         if sums.gram is not None:
-            point = Point(dataclasses.replace(point.model, gram=sums.gram), point.rho)
+            point = Point(
+                dataclasses.replace(point.model, gram=sums.gram, constraints=None), point.rho
+            )
     scale, left = 1.0, n - point.df
     if not family.known_scale:  # Fletcher's (2012) correction of Pearson's estimate
         scale = pearson / left / (1 + max(skew / n, -0.9)) if left > 1e-8 * n else np.nan

@@ -53,6 +53,7 @@ def s(
     lam: float | None = None,
     period: Any = None,
     by: Hashable | None = None,
+    shape: Any = None,
     knots: Any = None,
 ) -> Terms:
     """A smooth function of one column: a natural cubic spline with the penalty ``λ∫f″²``.
@@ -75,6 +76,8 @@ def s(
     by : str or int, optional
         A column of categories gives a centred smooth, with its own λ, for each level: add
         ``factor(by)`` for the levels' means. A column of numbers multiplies an uncentred smooth.
+    shape : str or pair of str, optional
+        "increasing" or "decreasing", "convex" or "concave", or one of each, on the link's scale.
     knots : array_like, optional
         The knots in place of `k`, ends included.
 
@@ -82,7 +85,7 @@ def s(
     -------
     Terms
     """
-    return _one("s", column, k=k, df=df, lam=lam, period=period, by=by, knots=knots)
+    return _one("s", column, k=k, df=df, lam=lam, period=period, by=by, shape=shape, knots=knots)
 
 
 def te(

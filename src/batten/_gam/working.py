@@ -15,6 +15,7 @@ import numpy as np
 from .._typing import Flags, Floats
 from .blocks import Block
 from .design import block_places
+from .shapes import least_change
 
 LONGEST_STEP = 4.0
 MOST_SCANNED = 250  # coefficients under one penalty
@@ -72,6 +73,7 @@ class WorkingModel:
     n: float | None
     floor: float
     drift: Floats | None = None
+    constraints: Floats | None = None  # the rows A of Aβ ≥ 0
 
     def misfit(self, total: Any, spent: Any) -> Any:
         """The criterion's part from the deviance, penalised for REML, and otherwise from df."""
@@ -100,6 +102,9 @@ class Point:
             return
         pull = model.score - s * model.origin
         self.step = dpotrs(self._factor, pull, lower=True)[0]
+        if model.constraints is not None:
+            self.step += least_change(model.constraints, model.origin + self.step, self._factor)
+            pull = model.gram @ self.step + s * self.step
         self.beta, self.decrement = model.origin + self.step, float(pull @ self.step)
         fall = self.step @ (model.score + model.score - model.gram @ self.step)
         self.deviance = max(model.deviance - float(fall), 0) + model.floor

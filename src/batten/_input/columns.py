@@ -14,6 +14,8 @@ from .._typing import Data, Flags, Floats
 from .times import Clock, TimeKind, describe, read_time
 
 FLOAT = np.dtype(np.float64)
+# Some messages use the words that scikit-learn's checks look for.
+_MUST_BE_REAL = "must be real (Complex data not supported)"
 
 
 def read_numbers(values: Data, name: str) -> Floats:
@@ -94,7 +96,9 @@ def _unwrap(values: Data, name: str) -> tuple[NDArray[Any], TimeKind | None]:
     if type(values) is np.ndarray:
         return (values, None) if values.dtype is FLOAT else _convert(values, name)
     if values is None:
-        raise ValueError(f"{name} is required, but it is None")
+        raise ValueError(
+            f"{name} is required. Expected array-like (array or non-string sequence), got None"
+        )
     if isinstance(values, np.ma.MaskedArray):
         return _unmask(values, name)
     if isinstance(values, list | tuple | range | numbers.Number | np.generic):
@@ -137,7 +141,7 @@ def _convert(array: NDArray[Any], name: str) -> tuple[NDArray[Any], TimeKind | N
         return array, "naive" if code == "M" else "duration"
     if code == "c":
         position = int((array.imag != 0).argmax())
-        _refuse(array, position, name, "must be real (complex data is not supported)")
+        _refuse(array, position, name, _MUST_BE_REAL)
     return _from_objects(array, name)
 
 
@@ -186,10 +190,12 @@ def is_missing(value: object) -> bool:
 
 def _refuse_object(array: NDArray[Any], position: int, name: str) -> NoReturn:
     if isinstance(array.flat[position], numbers.Complex):
-        _refuse(array, position, name, "must be real (complex data is not supported)")
+        _refuse(array, position, name, _MUST_BE_REAL)
     if not isinstance(array.flat[position], str | bytes):
         kind = type(array.flat[position]).__name__
-        raise TypeError(f"{name} must be an array of numbers, but it holds a {kind}")
+        raise TypeError(
+            f"{name} holds a {kind}, but this argument must be free of objects and strings: it takes numbers"
+        )
     # One stray "n/a" makes a reader keep a whole column as text, so that is the value to show.
     for later in range(position, array.size):
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,14 @@ class Curves:
     # The curves of a batch are sorted, and the fit's own. These are None for any others.
     distinct_offsets: Indices | None = None  # a running count of their distinct x
     repeats: Flags | None = None  # whether each has the x and w of the one before
+    summary: Any = None  # a RowSummary of all rows, if x and y are only a sample of them
+
+    def survey(self) -> tuple[Indices, Floats]:
+        """The Status that each curve's ranges allow, and its least and greatest x."""
+        if self.ranges is None:
+            return kernels.survey_curves(self.x, self.y, self.w, self.offsets)
+        x, y, w = np.reshape(self.ranges, (3, 2))
+        return kernels.survey_curves(x, y, w, _one_curve(2))
 
     def some(self, first: int, stop: int) -> Curves:
         """Consecutive curves of a batch."""
@@ -131,6 +140,8 @@ def read_dataset(
     if len(curves.x) == 0:
         reason = " that are not missing or of zero weight" if xs.size else ""
         raise ValueError(f"There are no rows{reason}; at least 2 distinct x are needed")
+    if len(curves.x) == 1:
+        raise ValueError("At least 2 distinct x are needed, but there is only one sample")
     source = Source(column_name(x, "x"), column_name(y, "y"), clock, n_missing)
     return Dataset(curves, source, kept)
 

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from .._kernels import kernels
 from .._typing import Data, Labels
-from .columns import as_vector, is_missing
+from .columns import as_vector, is_missing, read_numbers
+from .times import read_time
 
 
 class Coded(NamedTuple):
@@ -46,6 +47,8 @@ def show_label(label: Any) -> str:
 
 def read_labels(values: Data, name: str) -> Coded:
     """Number the labels in sorted order."""
+    if values is None:
+        read_numbers(values, name)  # which refuses it
     codes, levels = _number(values, name)
     if levels.dtype.kind == "O":
         present = np.array([not is_missing(level) for level in levels], np.bool_)
@@ -74,8 +77,6 @@ def typed_labels(labels: NDArray[Any]) -> NDArray[Any]:
         typed = np.array(items)
         return typed if typed.tolist() == items else labels
     if all(hasattr(kind, "isoformat") or kind is np.datetime64 for kind in kinds):
-        from .times import read_time
-
         return np.array([read_time(item)[0] for item in items])  # type: ignore[index]
     return labels
 

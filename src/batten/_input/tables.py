@@ -29,6 +29,10 @@ class Columns:
         self._table = table
         self.names: list[Hashable] | None = None if names is None else list(names)
         self.count: int = table.shape[1] if self.names is None else len(self.names)
+        if self.count == 0:
+            raise ValueError(
+                f"X has 0 feature(s) (shape={np.shape(table)}) while a minimum of 1 is required."
+            )
 
     def key_of(self, column: Hashable) -> Hashable:
         """A column's name, given that or its number."""

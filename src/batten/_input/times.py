@@ -51,6 +51,7 @@ class Clock:
 
     def times(self, seconds: Floats, zoned: bool = True) -> NDArray[Any]:
         """Turn seconds back into times. Aware ones are in UTC, and say so if `zoned`."""
+        seconds = np.where(np.isinf(seconds), np.nan, seconds)
         # Nanoseconds where a double still holds them, and their calendar reaches.
         fine = not (np.abs(seconds) > 1e6).any() and abs(self.origin) < 9e9
         unit, per_second = ("ns", 1e9) if fine and self.kind != "aware" else ("us", 1e6)

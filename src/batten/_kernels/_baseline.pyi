@@ -105,7 +105,6 @@ class Pieces:
         terms: int,
         tail_terms: int,
         offsets: Indices,
-        first_break: Indices,
     ) -> None: ...
     def evaluate(
         self, x: Floats, offsets: Indices | None, deriv: int, n_threads: int
@@ -220,6 +219,7 @@ class SplineFitter:
     def configure(
         self, penalised: bool, criterion: Criterion, labels: Labels | None, n_folds: int
     ) -> Self: ...
+    def use_summary(self, triangles: Floats, level: float) -> None: ...
     def count_distinct(self) -> Indices: ...
     def score_sizes(self, sizes: Indices, usual: Indices, most: Indices) -> Floats: ...
 
@@ -233,7 +233,13 @@ class SplineResults:
     offsets: Indices
     records: Floats
     most_knots: int
-    def __init__(self, fitter: SplineFitter, sizes: Indices, lam: Floats | None) -> None: ...
+    def __init__(
+        self,
+        fitter: SplineFitter,
+        sizes: Indices,
+        lam: Floats | None,
+        shape: ShapeSolver | None = None,
+    ) -> None: ...
 
 def merge_near_ties(x: Floats) -> int: ...
 def find_pieces(breaks: Floats, x: Floats) -> Labels: ...
@@ -252,7 +258,22 @@ class PackedDesign:
     def unfold(self, matrix: Floats, cells: Floats) -> None: ...
 
 def median_sizes(values: Floats, offsets: Indices) -> Floats: ...
-def neighbour_medians(y: Floats, offsets: Indices) -> Floats: ...
+def bisquare(
+    y: Floats,
+    fitted: Floats,
+    w: Floats | None,
+    offsets: Indices,
+    cutoff: float,
+    least: Floats | None,
+) -> tuple[Floats, Floats]: ...
+def screen_rows(y: Floats, w: Floats | None, offsets: Indices) -> tuple[Floats, Floats, Floats]: ...
+def discount(
+    y: Floats, w: Floats | None, trust: Floats, offsets: Indices, least: float
+) -> Floats: ...
+def changed_sides(before: Floats, after: Floats, offsets: Indices) -> Flags: ...
+
+class ShapeSolver:
+    def __init__(self, rise: int, bend: int) -> None: ...
 
 class LocalResult(IntEnum):
     LOCAL_VALUE = 0
@@ -290,3 +311,14 @@ class LocalCurves:
         labels: Labels | None,
         n_folds: int,
     ) -> Floats: ...
+
+def scatter_rows(values: Floats, columns: Indices, first: int, out: Floats) -> None: ...
+def span_triangles(
+    x: Floats,
+    y: Floats,
+    w: Floats | None,
+    level: float,
+    breaks: Floats,
+    degree: int,
+    n_threads: int,
+) -> Floats: ...

@@ -50,3 +50,18 @@ cdef int fill_design_rows(void* rows, Py_ssize_t task) except -1 nogil:
     else:
         (<DesignRows>rows).fill(task * 4096, width, stride, deriv)
     return 0
+
+
+def scatter_rows(
+    const double[:, ::1] values not None, const Py_ssize_t[:, ::1] columns not None,
+    Py_ssize_t first, double[:, :] out not None,
+):
+    """Write packed rows out in full, from column `first` on. A row with NaN is NaN throughout."""
+    cdef Py_ssize_t i, j
+    with nogil:
+        for i in range(values.shape[0]):
+            for j in range(out.shape[1]):
+                out[i, j] = values[i, 0] - values[i, 0]
+            for j in range(values.shape[1]):
+                if columns[i, j] >= first:
+                    out[i, columns[i, j] - first] = values[i, j]

@@ -234,22 +234,21 @@ cdef int evaluate_curve(void* context, Py_ssize_t index) except -1 nogil:
 cdef class Pieces:
     """Piecewise polynomials of one degree, one for each curve.
 
-    Curve j owns rows offsets[j]:offsets[j + 1] of `table`, and as many `breaks` from
-    first_break[j] on, so that curves can share breaks. A curve without rows, or whose first
-    is NaN, is NaN.
+    Curve j owns rows offsets[j]:offsets[j + 1] of `table` and of `breaks`. A curve without rows,
+    or whose first is NaN, is NaN.
     """
 
     cdef const double[::1] breaks, table
-    cdef const Py_ssize_t[::1] offsets, first_break
+    cdef const Py_ssize_t[::1] offsets
     cdef Py_ssize_t n_curves, terms, tail_terms
 
     def __init__(
         self, const double[::1] breaks not None, const double[::1] table not None,
         Py_ssize_t terms, Py_ssize_t tail_terms,
-        const Py_ssize_t[::1] offsets not None, const Py_ssize_t[::1] first_break not None,
+        const Py_ssize_t[::1] offsets not None,
     ):
         self.breaks, self.table, self.terms, self.tail_terms = breaks, table, terms, tail_terms
-        self.offsets, self.first_break, self.n_curves = offsets, first_break, offsets.shape[0] - 1
+        self.offsets, self.n_curves = offsets, offsets.shape[0] - 1
 
     cdef void describe(self, Py_ssize_t index, CurveQuery* curve) noexcept nogil:
         cdef Py_ssize_t n = self.offsets[index + 1] - self.offsets[index]
@@ -257,7 +256,7 @@ cdef class Pieces:
         if n and isnan(self.table[curve.first_row * self.terms]):
             n = 0
         curve.table = span(self.table, curve.first_row * self.terms, n * self.terms)
-        curve.lookup = Lookup(span(self.breaks, self.first_break[index], n), n, NULL, 0, 0, 0)
+        curve.lookup = Lookup(span(self.breaks, curve.first_row, n), n, NULL, 0, 0, 0)
 
     cdef int run(
         self, Query* query, const double[::1] x, const Py_ssize_t[::1] offsets, out, int n_threads

@@ -32,50 +32,173 @@ cdef double select_rank(double* values, Py_ssize_t n, Py_ssize_t rank) noexcept 
     return values[0]
 
 
+cdef double median_of(double* sizes, Py_ssize_t n) noexcept nogil:
+    """Of values that are not negative, which it reorders; or NaN unless all are finite."""
+    if n == 0 or not all_finite(sizes, n):
+        return NAN
+    cdef double upper = select_rank(sizes, n, n // 2), lower = 0
+    cdef Py_ssize_t i
+    for i in range(0 if n & 1 else n // 2):  # the selection leaves the smaller values in front
+        lower = max(lower, sizes[i])
+    return upper if n & 1 else (lower + upper) / 2
+
+
 def median_sizes(const double[::1] values not None, const Py_ssize_t[::1] offsets not None):
-    """Each curve's median of |values|, or NaN if it has none or they are not finite."""
-    found = np.full(offsets.shape[0] - 1, NAN)
+    """Each curve's median of |values|."""
+    found = empty_array(offsets.shape[0] - 1)
     cdef double[::1] median = found, sizes = np.abs(values)
-    cdef Py_ssize_t curve, i, n, n_below
-    cdef double* own
-    cdef double upper, lower
+    cdef Py_ssize_t curve, n
     with nogil:
         for curve in range(median.shape[0]):
             n = offsets[curve + 1] - offsets[curve]
-            own = writable_span(sizes, offsets[curve], n)
-            if n and all_finite(own, n):
-                upper, lower, n_below = select_rank(own, n, n // 2), 0, 0
-                for i in range(n):
-                    lower = max(lower, own[i] * (own[i] < upper))
-                    n_below += own[i] < upper
-                median[curve] = upper if n & 1 or n_below < n // 2 else (lower + upper) / 2
+            median[curve] = median_of(writable_span(sizes, offsets[curve], n), n)
     return found
 
 
-def neighbour_medians(const double[::1] y not None, const Py_ssize_t[::1] offsets not None):
-    """For each row, the median y of its eight neighbours; in a short curve, its own."""
-    found = np.array(y)
-    cdef double[::1] median = found
-    cdef double near[NEIGHBOURS]
-    cdef Py_ssize_t curve, row, first, i, turn
+cdef inline double root_weight(const double* w, Py_ssize_t row) noexcept nogil:
+    return 1 if w == NULL else sqrt(w[row])
+
+
+cdef double typical_miss(
+    const double* y, const double* fitted, const double* w, Py_ssize_t n, double* scratch
+) noexcept nogil:
+    """The median residual. Where most rows are met exactly, it is their rounding."""
+    cdef Py_ssize_t i
+    for i in range(n):
+        scratch[i] = max(1e-12 * fabs(fitted[i]), fabs(y[i] - fitted[i])) * root_weight(w, i)
+    return median_of(scratch, n)
+
+
+def bisquare(
+    const double[::1] y not None, const double[::1] fitted not None, const double[::1] w,
+    const Py_ssize_t[::1] offsets not None, double cutoff, const double[::1] least,
+):
+    """Each row's trust; and for each curve, the sum of squares that gives right standard errors
+    to a fit with those weights: Σψ² times the mean trust over the square of the mean ψ′."""
+    found = empty_array(y.shape[0]), empty_array(offsets.shape[0] - 1)
+    cdef double[::1] trusts = found[0], squares = found[1]
+    cdef Py_ssize_t curve, i, first, n
+    cdef const double* own
+    cdef const double* fit
+    cdef const double* weights
+    cdef double* trust
+    cdef double limit, share, kept, pulls, slopes, total
+    with nogil:
+        for curve in range(squares.shape[0]):
+            first, n = offsets[curve], offsets[curve + 1] - offsets[curve]
+            own, fit = span(y, first, n), span(fitted, first, n)
+            weights, trust = span(w, first, n * (w is not None)), writable_span(trusts, first, n)
+            limit = typical_miss(own, fit, weights, n, trust)
+            limit = cutoff * max(limit, 0 if least is None else least[curve]) + TINY
+            pulls = slopes = total = 0
+            for i in range(n):
+                share = ((own[i] - fit[i]) * root_weight(weights, i) * (1 / limit)) ** 2
+                # As in Cleveland's rule, the last thousandth at each end is rounded to it.
+                kept = 0 if share > 0.999 ** 2 else 1 - share if share > 0.001 ** 2 else 1
+                share = share if share < 1 else 1
+                trust[i] = kept * kept
+                pulls += share * trust[i] * trust[i]
+                slopes, total = slopes + kept * (1 - 5 * share), total + trust[i]
+            squares[curve] = pulls * limit * limit * total * n / max(slopes, total / 2) ** 2
+    return found
+
+
+def screen_rows(
+    const double[::1] y not None, const double[::1] w, const Py_ssize_t[::1] offsets not None
+):
+    """The median of each row's eight neighbours; 0 for rows far from that and 1 for the rest; and
+    each curve's median distance. In a curve that is too short, all rows pass."""
+    found = np.array(y), np.ones(y.shape[0]), zero_array(offsets.shape[0] - 1)
+    cdef double[::1] medians = found[0], trusts = found[1], roughness = found[2]
+    cdef double[::1] scratch = empty_array(y.shape[0])
+    cdef Py_ssize_t curve, i, first, n
+    cdef const double* own
+    cdef const double* weights
+    cdef double* median
+    cdef double* trust
+    cdef double limit, cap
+    with nogil:
+        for curve in range(roughness.shape[0]):
+            first, n = offsets[curve], offsets[curve + 1] - offsets[curve]
+            if n <= NEIGHBOURS:
+                continue
+            own, weights = span(y, first, n), span(w, first, n * (w is not None))
+            median, trust = writable_span(medians, first, n), writable_span(trusts, first, n)
+            rank_neighbours(own, n, median, False)
+            roughness[curve] = typical_miss(own, median, weights, n, trust)
+            # A median cuts off peaks and lags at the ends, by about the spread of the neighbours.
+            # That spread is capped, since a few outliers side by side inflate it.
+            rank_neighbours(own, n, trust, True)
+            cap = 4 * median_of(<double*>memcpy(&scratch[first], trust, 8 * n), n)
+            for i in range(n):
+                limit = 4.5 * roughness[curve] / root_weight(weights, i) + 2 * min(trust[i], cap)
+                trust[i] = fabs(own[i] - median[i]) <= limit
+    return found
+
+
+cdef void rank_neighbours(const double* y, Py_ssize_t n, double* out, bint spread) noexcept nogil:
+    """Their median or, with `spread`, the range of the middle four. A row to a lane."""
+    cdef lanes near[NEIGHBOURS]
+    cdef lanes result
+    cdef Py_ssize_t i, turn, first, row = 0, half = NEIGHBOURS // 2
+    cdef bint inside
+    while row < n:
+        inside = half <= row <= n - half - LANES
+        first = min(max(row - half, 0), n - NEIGHBOURS - 1)
+        for i in range(NEIGHBOURS):
+            near[i] = load(y + first + i + (i >= half)) if inside else (
+                splat(y[first + i + (first + i >= row)])
+            )
+        for turn in range(half):  # an odd-even sorting network
+            for i in range(half):
+                order_pair(near + 2 * i)
+            for i in range(half - 1):
+                order_pair(near + 2 * i + 1)
+        result = near[half + 1] - near[half - 2] if spread else (near[half - 1] + near[half]) * 0.5
+        if inside:
+            store(out + row, result)
+        else:
+            out[row] = lane(&result)[0]
+        row += LANES if inside else 1
+
+
+def discount(
+    const double[::1] y not None, const double[::1] w, const double[::1] trust not None,
+    const Py_ssize_t[::1] offsets not None, double least,
+):
+    """y and w for a fit with these trusts. A rejected y can be of any size, so a neighbour's
+    replaces it."""
+    found = empty_array((2, y.shape[0]))
+    cdef double[:, ::1] out = found
+    cdef Py_ssize_t curve, i, source
     with nogil:
         for curve in range(offsets.shape[0] - 1):
-            if offsets[curve + 1] - offsets[curve] <= NEIGHBOURS:
-                continue
-            for row in range(offsets[curve], offsets[curve + 1]):
-                first = max(row - NEIGHBOURS // 2, offsets[curve])
-                first = min(first, offsets[curve + 1] - NEIGHBOURS - 1)
-                for i in range(NEIGHBOURS):
-                    near[i] = y[first + i + (first + i >= row)]
-                for turn in range(NEIGHBOURS // 2):  # an odd-even sorting network
-                    for i in range(NEIGHBOURS // 2):
-                        order_pair(near + 2 * i)
-                    for i in range(NEIGHBOURS // 2 - 1):
-                        order_pair(near + 2 * i + 1)
-                median[row] = (near[NEIGHBOURS // 2 - 1] + near[NEIGHBOURS // 2]) / 2
+            source = offsets[curve]
+            while source + 1 < offsets[curve + 1] and not trust[source] > 0:
+                source += 1
+            for i in range(offsets[curve], offsets[curve + 1]):
+                source = i if trust[i] > 0 else source
+                out[0, i] = y[source]
+                out[1, i] = max(trust[i], least) * (1 if w is None else w[i])
     return found
 
 
-cdef inline void order_pair(double* pair) noexcept nogil:
-    cdef double first = pair[0], second = pair[1]
-    pair[0], pair[1] = first if first < second else second, first if first > second else second
+def changed_sides(
+    const double[::1] before not None, const double[::1] after not None,
+    const Py_ssize_t[::1] offsets not None,
+):
+    """For each curve, whether the trust in some row has moved by more than a half."""
+    found = zero_array(offsets.shape[0] - 1, np.bool_)
+    cdef unsigned char[::1] changed = found
+    cdef Py_ssize_t curve, i, count
+    with nogil:
+        for curve in range(changed.shape[0]):
+            count = 0
+            for i in range(offsets[curve], offsets[curve + 1]):
+                count += fabs(after[i] - before[i]) > 0.5
+            changed[curve] = count > 0
+    return found
+
+
+cdef inline void order_pair(lanes* pair) noexcept nogil:
+    pair[0], pair[1] = lanes_min(pair[0], pair[1]), lanes_max(pair[0], pair[1])

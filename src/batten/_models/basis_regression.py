@@ -8,21 +8,23 @@ from typing import Any
 import numpy as np
 
 from .._bases.basis import Basis
-from .._bases.family import PERIODIC
+from .._bases.family import PERIODIC, Family
 from .._bases.splines import SplineBasis
+from .._errors import DataError
 from .._fitting.banded import BandedSolution, fit_least_squares
 from .._fitting.dense import DenseSolution, fit_dense
 from .._fitting.solution import FAILURES
+from .._fitting.summaries import with_given_knots
 from .._input.curves import Dataset
-from .._kernels import kernels
+from .._input.times import Clock
 from .._report.summary import Summary
 from .._spline.pieces import Tails
 from .._typing import Floats
 from .curve_fit import plain_number
-from .curve_model import CurveModel
+from .streaming import StreamingModel
 
 
-class BasisRegression(CurveModel[BandedSolution | DenseSolution]):
+class BasisRegression(StreamingModel[BandedSolution | DenseSolution]):
     """The least-squares fit of an intercept and the functions of a basis.
 
     Parameters
@@ -49,24 +51,45 @@ class BasisRegression(CurveModel[BandedSolution | DenseSolution]):
     ) -> None:
         self.basis, self.extrapolate, self.n_threads = basis, extrapolate, n_threads
 
-    def _solve(self, data: Dataset, n_threads: int) -> Any:
+    def _banded_family(self, clock: Clock | None) -> Family | None:
+        """The basis's family if it is one space of splines, with ends that hold all the data."""
         if not isinstance(self.basis, Basis):
             raise TypeError(f"basis must be a basis, such as FunctionBasis, not {self.basis!r}")
-        tails, clock, rows = Tails.of_model(self.extrapolate), data.source.clock, data.curves
-        lone = rows.repeats is None
-        if lone and (status := kernels.survey_curves(rows.x, rows.y, rows.w, rows.offsets)[0][0]):
-            raise ValueError(FAILURES[status][1])
-        if isinstance(self.basis, SplineBasis):
-            family = self.basis._family(clock)
-            as_basis_does = tails.rule == "extend"
-            # The banded fit needs ends that hold all the data.
-            if as_basis_does if family.ends is PERIODIC else np.isnan(family.bounds[0]):
-                basis = self.basis._fitted_copy(rows.x, clock) if lone else self.basis
-                tails = Tails.named(basis._extrapolate) if as_basis_does else tails
-                solution = fit_least_squares(data, family, "auto", None, False, tails, n_threads)
-                solution.basis = basis
-                return solution
-        return fit_dense(data, self.basis, tails)
+        if not isinstance(self.basis, SplineBasis):
+            return None
+        family = self.basis._family(clock)
+        fits = (
+            self.extrapolate == "extend" if family.ends is PERIODIC else np.isnan(family.bounds[0])
+        )
+        return family if fits else None
+
+    def _solve(self, data: Dataset, n_threads: int) -> Any:
+        family = self._banded_family(data.source.clock)
+        if family is not None:
+            return self._solve_on(data, family, n_threads)
+        if data.curves.repeats is None and (status := data.curves.survey()[0][0]):
+            raise DataError(FAILURES[status][1])
+        return fit_dense(data, self.basis, Tails.of_model(self.extrapolate))
+
+    def _fixed_space(self, clock: Clock | None, typical: Floats | None) -> Family | Basis:
+        if (family := self._banded_family(clock)) is not None:
+            return with_given_knots(family, typical)
+        if typical is None and self.basis._depends_on_x:
+            raise DataError("This basis must be known before the rows are: give x_range")
+        x = np.array([0.5, 1.5]) if typical is None else typical
+        return self.basis._fitted_copy(np.linspace(x[0], x[1], 1001) if len(x) == 2 else x, clock)
+
+    def _solve_on(self, data: Dataset, space: Family | Basis, n_threads: int) -> Any:
+        tails, rows, basis = Tails.of_model(self.extrapolate), data.curves, self.basis
+        if isinstance(space, Basis):
+            return DenseSolution(data, space, tails)
+        assert isinstance(basis, SplineBasis)
+        tails = Tails.named(basis._extrapolate) if tails.rule == "extend" else tails
+        solution = fit_least_squares(data, space, "auto", None, False, tails, n_threads)
+        if rows.repeats is None and solution.fitted[0]:
+            basis = basis._on_knots(space, solution.knots[0], solution.ends[0], data.source.clock)
+        solution.basis = basis
+        return solution
 
     def _describe(self) -> dict[str, str]:
         return {"Basis": repr(self.basis_)}

@@ -11,11 +11,11 @@ from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import BattenWarning, NotFittedError
+from .._errors import BattenWarning, DataError, NotFittedError
 from .._estimator import Estimator
 from .._fitting.batch import BatchSolution
 from .._fitting.solution import FAILURES, Solution
-from .._input.batches import read_batch, read_matrix
+from .._input.batches import Batch, read_batch, read_matrix
 from .._input.curves import Dataset, Source, read_dataset
 from .._input.labels import read_labels, show_label
 from .._input.parameters import check_threads
@@ -74,27 +74,36 @@ class CurveFit(Estimator, ABC, Generic[S]):
         """
         n_threads, ys = check_threads(self.n_threads), read_matrix(y, "y")
         if by is None and ys.ndim < 2:
-            return self._fit_one(read_dataset(x, y, sample_weight, n_threads, ys), n_threads)
+            data = read_dataset(x, y, sample_weight, n_threads, ys)
+            return self._keep_one(self._solve(data, n_threads), data)
         batch = read_batch(x, y, ys, sample_weight, by)
+        return self._keep_many(
+            self._solve_many(batch, by is None, progress, n_threads), batch.source
+        )
+
+    def _solve_many(
+        self, batch: Batch, wide: bool, progress: bool, n_threads: int
+    ) -> BatchSolution:
         solution = BatchSolution(
             batch,
             lambda settings, data, n: type(self)(**settings)._solve(data, n),
-            self.get_params(),
+            self.get_params(deep=False),
             self._spare_per_row,
             progress,
             n_threads,
         )
-        if notes := [*_describe_failures(solution), *solution.notes[:3]]:
-            warnings.warn(". ".join(notes), BattenWarning, stacklevel=2)
         if trusts := [part.trust for part in solution.parts if part.trust is not None]:
-            batch.source.trust = batch.as_given(np.concatenate(trusts), wide=by is None)
-        self._fitted: tuple[Solution, Source] = solution, batch.source
-        return self
+            batch.source.trust = batch.as_given(np.concatenate(trusts), wide)
+        return solution
 
-    def _fit_one(self, data: Dataset, n_threads: int) -> Self:
-        solution = self._solve(data, n_threads)
+    def _keep_many(self, solution: BatchSolution, source: Source) -> Self:
+        if notes := [*_describe_failures(solution), *solution.notes[:3]]:
+            warnings.warn(". ".join(notes), BattenWarning, stacklevel=3)
+        return self._keep(solution, source)
+
+    def _keep_one(self, solution: Solution, data: Dataset) -> Self:
         if solution.statistics[0, 0]:
-            raise ValueError(solution.explain_failure(data))
+            raise DataError(solution.explain_failure(data))
         if solution.selection and np.isinf(solution.selection.scores).all() and solution.n_rows > 5:
             message = f"No {solution.selection.parameter} could be scored, so the smoothest is used"
             warnings.warn(message, BattenWarning, stacklevel=3)
@@ -102,8 +111,24 @@ class CurveFit(Estimator, ABC, Generic[S]):
             warnings.warn(note, BattenWarning, stacklevel=3)
         if solution.trust is not None:
             data.source.trust = data.as_given(solution.trust)
-        self._fitted = solution, data.source
+        return self._keep(solution, data.source)
+
+    def _keep(self, solution: Solution, source: Source) -> Self:
+        self._fitted = solution, source
+        vars(self).pop("_stream", None)
         return self
+
+    @property
+    def n_features_in_(self) -> int:
+        """One, once the model is fitted."""
+        self._results()
+        return 1
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.one_d_array, tags.input_tags.two_d_array = True, False
+        tags.target_tags.multi_output = True
+        return tags
 
     def _results(self) -> tuple[Solution, Source]:
         try:
@@ -229,9 +254,10 @@ class CurveFit(Estimator, ABC, Generic[S]):
         rows = batch.rows_of(index)
         if len(rows.x) == 0:
             raise ValueError(FAILURES[kernels.Status.TOO_FEW_X][1])
-        source = dataclasses.replace(source, n_missing=int(batch.n_missing[index]))
+        source = dataclasses.replace(source, n_missing=int(batch.n_missing[index]), trust=None)
         model = type(self)(**batch.settings_of(index))
-        return model._fit_one(Dataset(rows, source, None), check_threads(self.n_threads))
+        data = Dataset(rows, source, None)
+        return model._keep_one(model._solve(data, check_threads(self.n_threads)), data)
 
     def table(self) -> Table:
         """List the curves of a batch.

@@ -370,7 +370,7 @@ class CurveModel(CurveFit[S]):
         solution, source = self._results()
         grid = solution.outline(400)
         band = self._band(Query(grid, grid, grid.shape), level, deriv, kind)
-        plot_curve(ax, source, solution.rows, solution.trust, grid, band, deriv)
+        plot_curve(ax, source, solution.shown or solution.rows, solution.trust, grid, band, deriv)
         return ax
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .._errors import BattenWarning, NotFittedError
 from .._estimator import Estimator
-from .._gam.effects import Effect, find_block, term_effect
+from .._gam.effects import Effect, find_block, term_effect, term_inverse
 from .._gam.families import Family, NegativeBinomial, read_family
 from .._gam.solution import AdditiveSolution, CleanTable, fit_additive
 from .._gam.terms import Terms
@@ -23,6 +23,7 @@ from .._input.tables import Columns
 from .._report import bands
 from .._report.anova import Footing
 from .._report.bands import Band
+from .._report.inverse import Inverse
 from .._report.summary import Summary
 from .._report.table import Table
 from .._typing import Data, Floats
@@ -69,6 +70,11 @@ class AdditiveModel(Estimator, ABC):
             return self._fitted
         except AttributeError:
             raise NotFittedError.of(self) from None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        return tags
 
     def _footing(self) -> Footing:
         solution = self._solution
@@ -273,6 +279,28 @@ class AdditiveModel(Estimator, ABC):
         Effect
         """
         return term_effect(self._solution, find_block(self._solution, term), x, deriv, level)
+
+    def inverse(
+        self, y: Data, term: Hashable = None, at: Data = None, level: float = 0.95
+    ) -> Inverse:
+        """Find where along a monotone term the mean has given values, with intervals.
+
+        Parameters
+        ----------
+        y : float or array_like of shape (n,)
+            Values of the mean, such as the probability 0.5 for an ED50.
+        term : str, optional
+            As in `effect`. By default, the only term that is increasing or decreasing.
+        at : mapping, optional
+            The value of each other column of the model.
+        level : float
+            The probability that an interval is meant to hold.
+
+        Returns
+        -------
+        Inverse
+        """
+        return term_inverse(self._solution, y, term, at, level)
 
     def summary(self) -> Summary:
         """Describe the fit, test each term, and say what looks amiss.

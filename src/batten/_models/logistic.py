@@ -45,6 +45,14 @@ class LogisticGAM(AdditiveModel):
             n_threads,
         )
 
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags
+
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.regressor_tags = "classifier", None
+        tags.classifier_tags = ClassifierTags(multi_class=False)
+        return tags
+
     def fit(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> Self:
         """Fit the model.
 
@@ -106,12 +114,12 @@ class LogisticGAM(AdditiveModel):
         Returns
         -------
         ndarray of shape (n,)
-            If a row has a missing value its entry is NaN, and the array holds objects.
+            If a row has a missing value its entry is NaN, in an array of floats or objects.
         """
         odds = self.decision_function(X, offset=offset)
         labels: NDArray[Any] = self.classes_[(odds > 0).astype(np.intp)]
         if np.isnan(odds).any():
-            labels = labels.astype(object)
+            labels = labels.astype(float if labels.dtype.kind in "biuf" else object)
             labels[np.isnan(odds)] = np.nan
         return labels
 

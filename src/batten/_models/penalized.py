@@ -2,23 +2,35 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from .._bases.family import FREE, MAX_SPLINE_DEGREE, PERIODIC, Family, read_knots, read_period
 from .._fitting.banded import BandedSolution, fit_penalised
+from .._fitting.robust import fit_robustly
+from .._fitting.summaries import with_given_knots
+from .._input.columns import read_numbers
 from .._input.curves import Dataset
-from .._input.parameters import check_integer
+from .._input.parameters import check_choice, check_integer, check_threads
+from .._input.shapes import Shape
+from .._input.times import Clock
+from .._report.bands import Band, check_level, pointwise_multiplier
+from .._report.inverse import Inverse, invert
+from .._selection.criteria import check_criterion
 from .._selection.penalty import PenaltyRule
 from .._spline.pieces import Tails
+from .._typing import Data, Floats
 from .regression import SplineModel
+from .robust_model import RobustModel
+
+STREAMED_KNOTS = 200  # the default when the rows come in chunks
 
 
-class PenalizedSpline(SplineModel):
+class PenalizedSpline(SplineModel, RobustModel[BandedSolution]):
     """The spline on given knots that minimises ``Σ wᵢ(yᵢ − f(xᵢ))² + λ∫f″²``.
 
-    It is close to the smoothing spline but smaller, and can be periodic.
+    It is close to the smoothing spline but smaller, and can be periodic, monotone or convex.
 
     Parameters
     ----------
@@ -29,10 +41,13 @@ class PenalizedSpline(SplineModel):
         The interior knots, distinct. There need be no data between them.
     degree : int
         From 2 to 5.
-    lam, df, criterion, cv, common, n_threads
+    lam, df, robust, criterion, cv, common, n_threads
         As in `SmoothingSpline`.
     period : float, duration or pair, optional
         Makes the curve periodic: the length of a cycle that starts at 0, or its start and end.
+    shape : str or pair of str, optional
+        "increasing" or "decreasing", "convex" or "concave", or one of each. It holds everywhere:
+        the tails are then straight unless `extrapolate` says otherwise.
     spacing : {"quantile", "even"}
         How knots are placed.
     extrapolate : {"extend", "linear", "constant", "nan", "raise"}
@@ -49,6 +64,8 @@ class PenalizedSpline(SplineModel):
         lam: Any = None,
         df: Any = None,
         period: Any = None,
+        shape: Any = None,
+        robust: bool = False,
         *,
         spacing: str = "quantile",
         criterion: str = "auto",
@@ -59,17 +76,16 @@ class PenalizedSpline(SplineModel):
     ) -> None:
         self.n_knots, self.knots, self.degree, self.spacing = n_knots, knots, degree, spacing
         self.lam, self.df, self.period, self.criterion, self.cv = lam, df, period, criterion, cv
+        self.shape, self.robust = shape, robust
         self.common, self.extrapolate, self.n_threads = common, extrapolate, n_threads
 
-    def _solve(self, data: Dataset, n_threads: int) -> BandedSolution:
-        clock, tails = data.source.clock, Tails.of_model(self.extrapolate)
+    def _family(self, clock: Clock | None) -> Family:
         degree = check_integer(self.degree, "degree", 2, MAX_SPLINE_DEGREE)
         settings = degree, self.n_knots, self.knots, None, self.spacing, clock
         if self.period is None:
             family = Family.of_splines(FREE, *settings)
         elif self.extrapolate == "extend":
             family = Family.of_splines(PERIODIC, *settings, read_period(self.period, clock))
-            tails = Tails.named("periodic")
         else:
             raise ValueError("period and extrapolate conflict: a periodic curve repeats")
         if isinstance(family.wanted, np.ndarray):
@@ -78,14 +94,79 @@ class PenalizedSpline(SplineModel):
             )
         if self.knots is not None:
             read_knots(self.knots, "knots", clock, most_repeats=1)
+        return family
+
+    def _fixed_space(self, clock: Clock | None, typical: Floats | None) -> Family:
+        if check_criterion(self.criterion, self.cv) in ("loocv", "kfold"):
+            raise ValueError("Cross-validation needs all rows at once: use 'auto', 'gcv' or 'reml'")
+        if self.robust:
+            raise ValueError("A robust fit needs all rows at once")
+        family = self._family(clock)
+        family.wanted = STREAMED_KNOTS if family.wanted is None else family.wanted
+        return with_given_knots(family, typical)
+
+    def _solve_on(self, data: Dataset, family: Family, n_threads: int) -> BandedSolution:
+        tails = Tails.of_model(self.extrapolate) if self.period is None else Tails.named("periodic")
         least_df = 2 if self.period is None else 1
         rule = PenaltyRule.read(self.lam, self.df, self.criterion, self.cv, least_df)
-        return fit_penalised(data, family, rule, self.cv, tails, n_threads)
+        if shape := Shape.read(self.shape, self.period):
+            if shape.bend and tails.rule == "constant":
+                raise ValueError(f"A curve with extrapolate='constant' cannot be {shape}")
+            tails = Tails.named("linear") if tails.rule == "extend" else tails
+
+        def solve(rows: Dataset, cv: Any) -> BandedSolution:
+            return fit_penalised(rows, family, rule, cv, shape, tails, n_threads)
+
+        return (
+            fit_robustly(data, self.cv, solve, n_threads) if self.robust else solve(data, self.cv)
+        )
+
+    def inverse(self, y: Data, level: float = 0.95, kind: str = "confidence") -> Inverse:
+        """Find the x at which a monotone fit has given values, with intervals.
+
+        Parameters
+        ----------
+        y : float or array_like of shape (n,)
+            The values.
+        level : float
+            The probability that an interval is meant to hold.
+        kind : {"confidence", "prediction"}
+            Whether y is the curve's value, as for an ED50; or one new reading, as in calibration.
+
+        Returns
+        -------
+        Inverse
+            Shaped as `y`, and for a batch with a last axis along the curves.
+        """
+        solution = self._solution
+        shape = cast(BandedSolution, self._batch.parts[0] if self._batch else solution).shape
+        if shape is None or shape.rise == 0:
+            raise ValueError("inverse needs a fit with shape='increasing' or 'decreasing'")
+        targets, n_threads = read_numbers(y, "y"), check_threads(self.n_threads)
+        sigma, left = solution.band_scale(n_threads)
+        reach = pointwise_multiplier(check_level(level), left)[:, None]
+        noise = check_choice(kind, "kind", ("confidence", "prediction")) == "prediction"
+        shares = np.arange(len(sigma) + 1) * targets.size
+
+        def band_at(x: Floats) -> Band:
+            mean, errors = (
+                ask(x.ravel(), shares, 0, n_threads).reshape(x.shape)
+                for ask in (solution.evaluate, solution.unit_errors)
+            )
+            se = np.sqrt(errors**2 + noise) * sigma[:, None]
+            return Band(mean, se, mean - reach * se, mean + reach * se)
+
+        found = (
+            part.T.reshape(*targets.shape, len(sigma))
+            for part in invert(band_at, solution.ends, targets.ravel(), shape.rise)
+        )
+        return Inverse(*(self._as_x(part if self._batch else part[..., 0][()]) for part in found))
 
     def _describe(self) -> dict[str, str]:
         start, end = self._lone("period").family.bounds
         period = {} if np.isnan(start) else {"Period": f"{end - start:.6g}"}
-        return {**super()._describe(), **period, "λ": f"{self.lam_:.6g}"}
+        shape = {"Shape": str(held)} if (held := self._lone("shape").shape) else {}
+        return {**super()._describe(), **period, **shape, "λ": f"{self.lam_:.6g}"}
 
     def _smoothness(self) -> dict[str, Any]:
         return {**super()._smoothness(), "lam": self.lam_}

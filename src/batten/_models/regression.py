@@ -10,6 +10,7 @@ import numpy as np
 from .._bases.family import FREE, NATURAL, Family
 from .._bases.splines import truncated_power_coefficients
 from .._fitting.banded import BandedSolution, fit_least_squares
+from .._fitting.summaries import with_given_knots
 from .._input.curves import Dataset
 from .._input.times import Clock
 from .._selection.sizes import check_size_criterion
@@ -17,10 +18,21 @@ from .._spline.pieces import Tails
 from .._typing import Floats
 from .curve_fit import plain_number
 from .curve_model import PiecewiseModel
+from .streaming import StreamingModel
 
 
-class KnotModel(PiecewiseModel[BandedSolution]):
+class KnotModel(PiecewiseModel[BandedSolution], StreamingModel[BandedSolution]):
     """A model that is fitted on a space of splines."""
+
+    @abstractmethod
+    def _family(self, clock: Clock | None) -> Family:
+        """Check the settings that describe the space."""
+
+    def _solve(self, data: Dataset, n_threads: int) -> BandedSolution:
+        return self._solve_on(data, self._family(data.source.clock), n_threads)
+
+    def _fixed_space(self, clock: Clock | None, typical: Floats | None) -> Family:
+        return with_given_knots(self._family(clock), typical)
 
     @property
     def _knots(self) -> Any:
@@ -66,12 +78,8 @@ class LeastSquaresModel(KnotModel):
     one_se: bool
     extrapolate: str
 
-    @abstractmethod
-    def _family(self, clock: Clock | None) -> Family:
-        """Check the settings that describe the space."""
-
-    def _solve(self, data: Dataset, n_threads: int) -> BandedSolution:
-        family, tails = self._family(data.source.clock), Tails.of_model(self.extrapolate)
+    def _solve_on(self, data: Dataset, family: Family, n_threads: int) -> BandedSolution:
+        tails = Tails.of_model(self.extrapolate)
         criterion = check_size_criterion(self.criterion, self.cv, self.one_se)
         return fit_least_squares(data, family, criterion, self.cv, self.one_se, tails, n_threads)
 

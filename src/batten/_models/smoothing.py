@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._fitting.robust import fit_robustly
 from .._fitting.smoothing import SmoothingSolution
 from .._input.curves import Dataset
 from .._selection.penalty import PenaltyRule
 from .._spline.pieces import Tails
 from .curve_model import PiecewiseModel
+from .robust_model import RobustModel
 
 
-class SmoothingSpline(PiecewiseModel[SmoothingSolution]):
+class SmoothingSpline(PiecewiseModel[SmoothingSolution], RobustModel[SmoothingSolution]):
     """The function f that minimises ``Σ wᵢ(yᵢ − f(xᵢ))² + λ∫f″²``.
 
     It is a natural cubic spline with a knot at every distinct x, found in linear time.
@@ -23,6 +25,8 @@ class SmoothingSpline(PiecewiseModel[SmoothingSolution]):
         gives candidates. With neither `lam` nor `df`, the whole range is searched.
     df : float, sequence of float or PerCurve, optional
         Degrees of freedom in place of `lam`, from 2 to the number of distinct x.
+    robust : bool
+        Discount outliers by bisquare weights, in the choice of λ too.
     criterion : {"auto", "gcv", "loocv", "reml", "kfold"}
         What the search minimises. "auto" is GCV with each df counted 1.2 to 1.4 times, which
         guards against GCV's occasional wild overfit.
@@ -49,6 +53,7 @@ class SmoothingSpline(PiecewiseModel[SmoothingSolution]):
         self,
         lam: Any = None,
         df: Any = None,
+        robust: bool = False,
         *,
         criterion: str = "auto",
         cv: Any = None,
@@ -58,6 +63,7 @@ class SmoothingSpline(PiecewiseModel[SmoothingSolution]):
     ) -> None:
         self.lam = lam
         self.df = df
+        self.robust = robust
         self.criterion = criterion
         self.cv = cv
         self.common = common
@@ -66,7 +72,15 @@ class SmoothingSpline(PiecewiseModel[SmoothingSolution]):
 
     def _solve(self, data: Dataset, n_threads: int) -> SmoothingSolution:
         rule = PenaltyRule.read(self.lam, self.df, self.criterion, self.cv, least_df=2)
-        return SmoothingSolution(data, rule, self.cv, Tails.of_model(self.extrapolate), n_threads)
+        tails = Tails.of_model(self.extrapolate)
+        if not self.robust:
+            return SmoothingSolution(data, rule, self.cv, tails, n_threads)
+        return fit_robustly(
+            data,
+            self.cv,
+            lambda rows, cv: SmoothingSolution(rows, rule, cv, tails, n_threads),
+            n_threads,
+        )
 
     def _describe(self) -> dict[str, str]:
         return {"Knots": f"{len(self.spline_.breaks):,}", "λ": f"{self.lam_:.6g}"}

@@ -68,7 +68,7 @@ def choose_common(
         scores, df = np.array([path[value] for value in values.tolist()]).T
         lowest = np.flatnonzero(scores <= scores.min() * (1 + 1e-13))
         best = lowest[-1 if name in _SMOOTHEST else 0]
-        at_bound = best in (0, len(values) - 1)
+        at_bound = int(best) in (0, len(values) - 1)
         return Selection(name, own.criterion, values, scores, df, values[best].item(), at_bound)
 
     if among_candidates:

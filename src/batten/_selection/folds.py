@@ -42,6 +42,8 @@ def is_fold_count(cv: Any) -> bool:
 
 def split_rows(cv: Any, data: Dataset) -> Folds:
     """Read ``cv=``: a number of folds, a scikit-learn splitter, or pairs of indices."""
+    if isinstance(cv, Folds):
+        return cv
     if is_fold_count(cv):
         n_folds = check_integer(DEFAULT_FOLDS if cv is None else cv, "cv", 2, MAX_SPLITS)
         return _seeded_folds(data.curves, n_folds)
@@ -75,6 +77,13 @@ def split_rows(cv: Any, data: Dataset) -> Folds:
         return Folds(table, 1)
     fold = np.where(times_held_out, table.argmin(axis=0), len(table))
     return Folds(fold.astype(np.int32)[None], len(table))
+
+
+def for_sorted_rows(cv: Any, data: Dataset) -> Any:
+    """A ``cv`` that gives the same folds once the rows are in order of x."""
+    if is_fold_count(cv):
+        return cv
+    return split_rows(cv, data).of_rows(np.argsort(data.curves.x, kind="stable"))
 
 
 def sorted_with_folds(

@@ -51,13 +51,13 @@ _MODEL_TAILS = {rule: Tails.named(rule) for rule in _TAIL_TERMS if rule != "peri
 
 
 class PieceTable:
-    """Curve j has rows ``offsets[j]:offsets[j + 1]`` of `table`, and breaks from `first_break[j]`.
+    """Curve j has rows ``offsets[j]:offsets[j + 1]`` of `table` and of `breaks`.
 
     A row holds the Taylor coefficients at its break, lowest power first. A curve's last row
     repeats its last piece, about the right end.
     """
 
-    __slots__ = ("breaks", "first_break", "kernel", "offsets", "table", "tails")
+    __slots__ = ("breaks", "kernel", "offsets", "table", "tails")
 
     def __init__(
         self,
@@ -65,18 +65,16 @@ class PieceTable:
         table: Floats,
         tails: Tails,
         offsets: Indices | None = None,
-        first_break: Indices | None = None,
     ) -> None:
         self.breaks, self.table, self.tails = breaks, table, tails
         self.offsets = np.array((0, len(breaks)), np.intp) if offsets is None else offsets
-        self.first_break = self.offsets if first_break is None else first_break
         terms = table.shape[1]
         self.kernel = kernels.Pieces(
-            breaks, table.ravel(), terms, min(tails.terms, terms), self.offsets, self.first_break
+            breaks, table.ravel(), terms, min(tails.terms, terms), self.offsets
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return PieceTable, (self.breaks, self.table, self.tails, self.offsets, self.first_break)
+        return PieceTable, (self.breaks, self.table, self.tails, self.offsets)
 
     def evaluate(self, x: Floats, shares: Indices | None, deriv: int, n_threads: int) -> Floats:
         """Each curve in turn, at all of x, or at ``x[shares[j]:shares[j + 1]]``."""
@@ -104,7 +102,7 @@ class PieceTable:
         counts, ends = np.diff(self.offsets), np.full((len(self.offsets) - 1, 2), np.nan)
         some = np.flatnonzero(counts)
         some = some[~np.isnan(self.table[self.offsets[some], 0])]
-        first = self.first_break[some]
+        first = self.offsets[some]
         ends[some, 0], ends[some, 1] = self.breaks[first], self.breaks[first + counts[some] - 1]
         return ends
 
@@ -113,7 +111,7 @@ class PieceTable:
         rows = self.kernel.locate(np.ascontiguousarray(x), np.arange(len(x) + 1), 1)[0]
         found = np.full((len(x), self.table.shape[1]), np.nan)
         some = np.flatnonzero(rows >= 0)
-        origins = self.breaks[rows[some] + (self.first_break[some] - self.offsets[some])]
+        origins = self.breaks[rows[some]]
         found[some] = shift_polynomial(self.table[rows[some]].T, -origins).T
         return found
 
@@ -145,7 +143,7 @@ class PieceTable:
 
     def _with(self, table: Floats, tails: Tails) -> PieceTable:
         table = np.ascontiguousarray(table)
-        return PieceTable(self.breaks, table, tails, self.offsets, self.first_break)
+        return PieceTable(self.breaks, table, tails, self.offsets)
 
 
 def shift_polynomial(coefficients: Floats, distance: float | Floats) -> Floats:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import json
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -138,6 +140,27 @@ class Spline:
             breaks = np.r_[start, breaks, breaks[-1] + reach]
         outside: Any = "periodic" if tails.rule == "periodic" else tails.terms >= 0
         return PPoly(rows.T[::-1].copy(), breaks.copy(), outside)
+
+    def to_json(self) -> str:
+        """Describe the spline in plain JSON, for use from any language.
+
+        Returns
+        -------
+        str
+            An object. ``coefficients[i][k]`` multiplies ``(x - breaks[i]) ** k``, and a last row
+            repeats the last piece about the last break. Outside the breaks the nearest row serves,
+            cut to its first ``tail_terms`` terms; null means no value there, and ``extrapolate`` of
+            "periodic" that x wraps. For times, x counts seconds from ``time.origin``, a Unix time.
+        """
+        pieces, terms = self._pieces, self._pieces.tails.terms
+        described = {
+            "breaks": pieces.breaks.tolist(),
+            "coefficients": pieces.table.tolist(),
+            "extrapolate": pieces.tails.rule,
+            "tail_terms": min(terms, self.degree + 1) if terms >= 0 else None,
+            "time": self._clock and dataclasses.asdict(self._clock),
+        }
+        return json.dumps(described, allow_nan=False)
 
     @property
     def breaks(self) -> NDArray[Any]:

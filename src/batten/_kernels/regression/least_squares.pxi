@@ -22,6 +22,7 @@ cdef class LeastSquares:
     cdef Py_ssize_t n_listed  # rows in `listed`, which is filled for the first to inherit
     cdef double* listed  # each row's weighted columns, which start at its `firsts`
     cdef Py_ssize_t* firsts
+    cdef const double[:, :, ::1] summary  # a lone curve's triangles in place of its rows, or None
     cdef SplineFamily family
     cdef SplineSpace space
     cdef Py_ssize_t n_curves
@@ -51,6 +52,11 @@ cdef class LeastSquares:
         self.x, self.y, self.w, self.offsets, self.ordered = x, y, w, offsets, ordered
         self.family, self.space, self.n_threads = family, family.space, n_threads
         self.n_curves, self.curve, self.repeats = offsets.shape[0] - 1, -1, repeats
+        self.summary = None
+
+    def use_summary(self, const double[:, :, ::1] triangles not None, double level):
+        """Fit from each span's R of [uᵏvᵈ⁻ᵏ, y - level], and never read the rows."""
+        self.summary, self.rows.level = triangles, level
 
     def __dealloc__(self):
         release(self.buffers, sizeof(self.buffers))
@@ -72,12 +78,13 @@ cdef class LeastSquares:
             return self.curve_status
 
         cdef double size = max(fabs(y.low), fabs(y.high))
-        self.rows.x, self.rows.y = span(self.x, first, n), span(self.y, first, n)
-        if self.w is not None:
-            self.rows.w = span(self.w, first, n)
-        self.rows.n, self.rows.level = n, self.rows.y[n // 2]
+        self.rows.n = n
+        if self.summary is None:
+            self.rows.x, self.rows.y = span(self.x, first, n), span(self.y, first, n)
+            self.rows.w = span(self.w, first, n * (self.w is not None))
+            self.rows.level = self.y[first + n // 2]
         self.rows.y_scale = unit_scale(y.high - y.low or size)
-        self.rows.w_scale = 1 if self.w is None else unit_scale(w.high)
+        self.rows.w_scale = 1 if w.low == w.high == 1 and self.w is None else unit_scale(w.high)
         self.least_weight = w.low * self.rows.w_scale
         self.rounding = (16 * DBL_EPSILON * max(size * self.rows.y_scale, 0.5)) ** 2
         if self.ordered is None:
@@ -101,7 +108,10 @@ cdef class LeastSquares:
             self.inherited, self.n_listed = False, 0
             if self.status == FITTED:
                 self.make_room()
-                self.factor_all_rows()
+                if self.summary is None:
+                    self.factor_all_rows()
+                else:
+                    self.factor_summary()
         return self.status
 
     cdef int make_room(self) except -1 nogil:
@@ -114,7 +124,8 @@ cdef class LeastSquares:
         self.diagonal = <double*>reserve(&self.buffers[3], n, 8)
         PyMem_RawFree(self.lookup.cell_row)
         self.lookup = Lookup(self.space.breaks, self.space.n_spans, NULL, 0, 0, 0)
-        add_cells_if_useful(&self.lookup, self.rows.x, self.rows.n)
+        if self.summary is None:
+            add_cells_if_useful(&self.lookup, self.rows.x, self.rows.n)
         return 0
 
     cdef int new_band(self, Band* band, Buffer* buffer, Py_ssize_t count) except -1 nogil:
@@ -157,6 +168,35 @@ cdef class LeastSquares:
             row[1] += self.beta[j]
             for k in range(1, self.data.width):
                 row[1] += row[1 + k] * self.beta[j + k]
+        return 0
+
+    cdef int factor_summary(self) except -1 nogil:
+        cdef lanes x[MAX_WIDTH]
+        cdef lanes rss = splat(0)
+        cdef Py_ssize_t turn, s, i, j, width = self.data.width, terms = self.space.terms
+        cdef const double* row
+        cdef double entry
+        if self.summary.shape[0] != self.space.n_spans or self.summary.shape[2] != terms + 1:
+            with gil:
+                raise ValueError("The summary of the rows does not match the knots")
+        memset(self.data.rows, 0, band_size(self.data.n, width) * sizeof(lanes))
+        self.weight = 0
+        for j in range(self.data.n):
+            self.diagonal[j] = 0
+        for turn in range(self.space.n_spans):
+            s = self.space.by_first[turn]
+            for i in range(terms + 1):
+                row = &self.summary[s, i, 0]
+                self.weight += self.rows.w_scale * dot_product(row, self.space.binomial, terms) ** 2
+                for j in range(width):
+                    entry = dot_product(row, self.space.basis + (s * width + j) * terms, terms)
+                    self.diagonal[self.space.first[s] + j] += self.rows.w_scale * entry * entry
+                    x[j] = splat(entry)
+                rss += add_square(
+                    &self.data, self.space.first[s], splat(self.rows.w_scale), x,
+                    splat(row[terms] * self.rows.y_scale),
+                )
+        self.rss, self.determined = lane(&rss)[0], self.inflation(&self.data) < SINGULAR_INFLATION
         return 0
 
     cdef int list_rows(self) except -1 nogil:

@@ -16,6 +16,7 @@ cdef class SplineResults:
     cdef Py_ssize_t n_rows, capacity, terms, width
     cdef SplineFitter fitter
     cdef SplineSpace space
+    cdef ShapeSolver shape  # or None
     cdef const lanes* curve
     cdef const lanes* parts
     cdef Py_ssize_t last_curve, last_first  # the last curve written, and its first row
@@ -23,7 +24,7 @@ cdef class SplineResults:
 
     def __init__(
         self, SplineFitter fitter not None, const Py_ssize_t[::1] sizes not None,
-        const double[::1] lam,
+        const double[::1] lam, ShapeSolver shape=None,
     ):
         cdef Py_ssize_t curve, j, capacity = 0, largest = 0, n_curves = fitter.n_curves
         cdef bint polynomial = fitter.family.degree == ANY_DEGREE, penalised = lam is not None
@@ -33,7 +34,7 @@ cdef class SplineResults:
         self.terms = (largest if polynomial else fitter.family.degree) + 1
         self.width = 2 * self.terms - 1 if fitter.family.ends == PERIODIC else self.terms
         self.most_knots = 0 if polynomial else largest
-        self.fitter, self.space = fitter, fitter.space
+        self.fitter, self.space, self.shape = fitter, fitter.space, shape
         self.last_lam = NAN
         self.resize(capacity)
         self.record = self.records = empty_array(
@@ -79,6 +80,10 @@ cdef class SplineResults:
         df = self.fitter.fit(splat(self.fitter.scaled_lam(lam)), &rss, &excess)
         cdef lanes* room = self.fitter.room_for_curves(2 * self.space.width + 1)
         self.curve = self.fitter.trace(room)
+        if self.shape is not None and not self.shape.holds(self.space, self.curve):
+            self.shape.impose(self.space, &self.fitter.total, self.fitter.beta)
+            rss = self.fitter.rss + sum_of_squares(&self.fitter.data, self.fitter.beta)
+            self.fitter.trace(room)
         cdef Py_ssize_t first = self.n_rows
         if self.fitter.inherited and curve == self.last_curve + 1 and lam == self.last_lam:
             self.repeat_rows(self.last_first)

@@ -1,0 +1,1 @@
+"""Fits over the partitions of Dask collections. Only `batten.dask` imports this."""

@@ -1,0 +1,157 @@
+"""Rows reduced to what a basis model needs of them. Summaries of any two sets of rows add.
+
+A summary holds triangular factors of the normal equations, which add as those do but lose no
+digits. Its size does not depend on the number of rows.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._bases.basis import Basis
+from .._bases.family import NATURAL, PERIODIC, Family
+from .._errors import DataError
+from .._input.curves import MOST_PLOTTED_ROWS, Curves, Dataset
+from .._kernels import kernels
+from .._typing import Floats
+from .dense import DenseSolution
+
+KEPT_ROWS = MOST_PLOTTED_ROWS // 4
+
+
+@dataclass(slots=True, eq=False)
+class RowSummary:
+    """`triangles` has an R of [columns, y] less `origin` for each span, or one for a dense basis.
+
+    The columns of a span are uᵏvᵈ⁻ᵏ, where u is the share of it to the left and v = 1 - u. Those
+    of a dense basis start with the constant. `ranges` are those of x, y and w.
+    """
+
+    breaks: Floats | None
+    triangles: Floats
+    origin: Floats
+    ranges: Floats
+    n: int
+    sample: Floats  # a row of x and a row of y, for plots
+
+    @classmethod
+    def of(cls, data: Dataset, space: Family | Basis, n_threads: int) -> RowSummary:
+        """Reduce one curve's rows, for a family with given knots or for a fitted basis."""
+        rows = data.curves
+        ranges = np.reshape(np.array(rows.ranges), (3, 2))
+        sample = np.array([_thinned(column, KEPT_ROWS) for column in (rows.x, rows.y)])
+        if isinstance(space, Basis):
+            triangles, origin = DenseSolution.reduce(data, space)
+            return cls(None, triangles, origin, ranges, len(rows.x), sample)
+        x = rows.x
+        if space.ends is PERIODIC:
+            start, end = space.bounds
+            x = start + (x - start) % (end - start)
+            ranges[0], sample[0] = space.bounds, start + (sample[0] - start) % (end - start)
+        breaks, degree = _breaks(space, *ranges[0]), _degree(space)
+        origin = np.r_[np.zeros(degree + 1), rows.y[0]]
+        stacks = kernels.span_triangles(x, rows.y, rows.w, origin[-1], breaks, degree, n_threads)
+        return cls(breaks, np.linalg.qr(stacks, mode="r"), origin, ranges, len(x), sample)
+
+    @classmethod
+    def total(cls, parts: Sequence[RowSummary], space: Family | Basis) -> RowSummary:
+        """The summary of all the parts' rows."""
+        every = np.array([part.ranges for part in parts])
+        ranges = np.column_stack([every[:, :, 0].min(axis=0), every[:, :, 1].max(axis=0)])
+        breaks = None if isinstance(space, Basis) else _breaks(space, *ranges[0])
+        origin, n = parts[0].origin, sum(part.n for part in parts)
+        stacks = np.concatenate([part._moved(breaks, origin) for part in parts], axis=1)
+        sample = np.hstack(
+            [_thinned(part.sample, math.ceil(KEPT_ROWS * part.n / n)) for part in parts]
+        )
+        return cls(breaks, np.linalg.qr(stacks, mode="r"), origin, ranges, n, sample)
+
+    def _moved(self, breaks: Floats | None, origin: Floats) -> Floats:
+        """The triangles about another origin, and on end spans that reach further."""
+        moved, size = self.triangles.copy(), self.triangles.shape[2] - 1
+        constant = (
+            np.eye(size)[0] if breaks is None else [math.comb(size - 1, k) for k in range(size)]
+        )
+        moved += (moved[:, :, :-1] @ constant)[:, :, None] * (self.origin - origin)
+        if breaks is not None and self.breaks is not None:
+            for span in {0, len(moved) - 1}:
+                shares = (self.breaks[span : span + 2] - breaks[span]) / (
+                    breaks[span + 1] - breaks[span]
+                )
+                moved[span, :, :-1] = moved[span, :, :-1] @ _subdivision(size - 1, *shares)
+        return moved
+
+    def fits(self, family: Family) -> bool:
+        """Whether this has a triangle for each span of a family."""
+        if family.spacing is not kernels.Spacing.GIVEN or not np.isfinite(self.ranges).all():
+            return False
+        size, breaks = _degree(family) + 2, _breaks(family, *self.ranges[0])
+        return self.triangles.shape == (len(breaks) - 1, size, size) and self.n > 0
+
+    def as_rows(self) -> Curves:
+        """The sample, as a curve that carries this summary for the fit to use in its place."""
+        x, y = np.ascontiguousarray(self.sample)
+        return Curves(
+            x, y, None, np.array([0, self.n], np.intp), tuple(self.ranges.ravel()), summary=self
+        )
+
+
+def with_given_knots(family: Family, typical: Floats | None) -> Family:
+    """A family whose space is known before the rows are. `typical` is x in order, or its range."""
+    size, given = family.wanted, kernels.Spacing.GIVEN
+    if not isinstance(size, int):
+        raise ValueError(
+            f"A search for {family.parameter} needs all rows at once: give it one value"
+        )
+    if family.given is not None or family.degree == kernels.ANY_DEGREE or size == 0:
+        return dataclasses.replace(family, spacing=given)
+    if family.ends is PERIODIC:
+        typical = np.array(family.bounds)
+    if typical is None:
+        raise DataError("The knots must be known before the rows are: give them, or give x_range")
+    if len(typical) < 2 or typical[0] == typical[-1]:
+        raise ValueError("At least 2 distinct x are needed")
+    placing = (
+        dataclasses.replace(family, spacing=kernels.Spacing.EVEN) if len(typical) == 2 else family
+    )
+    knots = placing.kernel().knots_for(typical, size)[1]
+    return dataclasses.replace(family, spacing=given, given=knots)
+
+
+def _degree(family: Family) -> int:
+    assert isinstance(family.wanted, int)
+    if family.degree == kernels.ANY_DEGREE:
+        return family.wanted
+    return 1 if family.ends is NATURAL and family.wanted == 0 else family.degree
+
+
+def _breaks(family: Family, low: float, high: float) -> Floats:
+    """The distinct knots, between ends that hold them and the range of x."""
+    knots = np.unique([] if family.given is None else family.given)
+    if family.degree == 0:  # a step holds its right end
+        knots = np.nextafter(knots, np.inf)
+    inner = np.array([low]) if len(knots) == 0 else knots
+    nudge = 4 * np.spacing(np.abs(inner).max()) + 1e-100
+    low = low if len(knots) == 0 or low < knots[0] else knots[0] - nudge
+    return np.concatenate([[low], knots, [high if high > inner[-1] else inner[-1] + nudge]])
+
+
+def _subdivision(degree: int, start: float, end: float) -> Floats:
+    """Column k holds uᵏvᵈ⁻ᵏ in the same terms on the stretch from u = `start` to `end`."""
+    columns = np.empty((degree + 1, degree + 1))
+    for k in range(degree + 1):
+        product = np.ones(1)
+        for factor in [(start, end)] * k + [(1 - start, 1 - end)] * (degree - k):
+            product = np.convolve(product, factor)
+        columns[:, k] = product
+    return columns
+
+
+def _thinned(sample: Floats, count: int) -> Floats:
+    length = sample.shape[-1]
+    return sample[..., np.linspace(0, length - 1, min(count, length)).astype(np.intp)]

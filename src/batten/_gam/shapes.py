@@ -1,0 +1,74 @@
+"""Holding smooths to a shape: linear constraints on their B-spline coefficients."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._typing import Floats
+from .blocks import Block, Encoding
+from .design import block_places
+from .margins import PiecewiseMargin
+
+
+def violated_constraints(
+    encodings: list[Encoding], blocks: list[Block], beta: Floats, known: set[int]
+) -> Floats | None:
+    """Rows A of Aβ ≥ 0 for the `known` blocks and any others that lack their shape at β.
+
+    The others are added to `known`. If there are none, the result is None.
+    """
+    rows, before = [], len(known)
+    for number, (block, place) in enumerate(zip(blocks, block_places(blocks), strict=True)):
+        if block.shape is None or block.transform is None:
+            continue
+        margin = encodings[block.encoding].margins[0]
+        assert isinstance(margin, PiecewiseMargin)
+        if number in known or not _has_shape(margin, block.transform @ beta[place], *block.shape):
+            known.add(number)
+            own = _polygon_constraints(margin.breaks, *block.shape) @ block.transform
+            rows.append(np.zeros((len(own), len(beta))))
+            rows[-1][:, place] = own
+    return np.vstack(rows) if len(known) > before else None
+
+
+def _has_shape(margin: PiecewiseMargin, coefficients: Floats, rise: int, bend: int) -> bool:
+    own = coefficients[margin.first[1:-1, None] + np.arange(4)]
+    _, c1, c2, c3 = np.einsum("pkj,pj->kp", margin.table[1:-1], own)
+    widths = np.diff(margin.breaks)
+    with np.errstate(all="ignore"):
+        at = np.array([0 * widths, np.clip(np.nan_to_num(-c2 / (3 * c3)), 0, widths), widths])
+    return bool(
+        (rise * (c1 + at * (2 * c2 + 3 * c3 * at)) >= 0).all() and (bend * c2[1:] >= 0).all()
+    )
+
+
+def _polygon_constraints(knots: Floats, rise: int, bend: int) -> Floats:
+    """A natural spline's polygon is straight at both ends, so its outer legs need none."""
+    padded = np.concatenate([knots[:1], knots[:1], knots, knots[-1:], knots[-1:]]) - knots[0]
+    places = (padded[:-2] + padded[1:-1] + padded[2:]) / 3
+    slopes = (np.diff(np.eye(len(places)), axis=0) / np.diff(places)[:, None])[1:-1]
+    if bend == 0:
+        return np.asarray(rise * slopes)
+    flatter_end = slopes[:1] if rise * bend > 0 else slopes[-1:]
+    return np.vstack([bend * np.diff(slopes, axis=0), rise * flatter_end[: abs(rise)]])
+
+
+def least_change(constraints: Floats, beta: Floats, factor: Floats) -> Floats:
+    """The Δ with ``constraints @ (β + Δ) ≥ 0`` that is least in the norm of factor·factorᵀ.
+
+    This is Lawson and Hanson's least distance program, solved through non-negative least squares.
+    """
+    from scipy.linalg import solve_triangular
+    from scipy.optimize import nnls
+
+    normals = solve_triangular(factor, constraints.T, lower=True)
+    lengths = np.maximum(np.linalg.norm(normals, axis=0), 1e-300)
+    normals, needs = normals / lengths, -(constraints @ beta) / lengths
+    if not needs.max(initial=0) > 0:
+        return np.zeros(len(beta))
+    unit, target = needs.max(), np.eye(1, len(beta) + 1, len(beta))[0]
+    weights = nnls(np.vstack([normals, needs / unit]), target, maxiter=30 * len(needs))[0]
+    # With the active set known, solving for it directly keeps more digits.
+    active = weights > 0
+    distance = np.linalg.lstsq(normals[:, active].T, needs[active], rcond=1e-14)[0]
+    return np.asarray(solve_triangular(factor, distance, lower=True, trans="T"))

@@ -1,0 +1,63 @@
+"""Inverse prediction: the x at which a monotone curve has a given value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._typing import Floats
+from .bands import Band
+
+_STEPS_OUTWARD = np.linspace(0, 1, 25) ** 2
+
+
+class Inverse(NamedTuple):
+    """Where a monotone curve has a given value.
+
+    Attributes
+    ----------
+    x : float or ndarray
+        The place, or NaN if the curve does not reach the value within the data. If it stays at
+        the value for a stretch, this is the start.
+    lower, upper : float or ndarray
+        The stretch around `x` over which the band holds the value. It is infinite (NaT for times)
+        on a side where that goes on to the end of the data.
+    """
+
+    x: Any
+    lower: Any
+    upper: Any
+
+
+def invert(band_at: Callable[[Floats], Band], ends: Floats, targets: Floats, rise: int) -> Inverse:
+    """`band_at` takes a row of x for each curve. Results have a column for each target."""
+    low, high = (np.repeat(end[:, None], len(targets), axis=1) for end in ends.T)
+
+    def crossing(start: Floats, stop: Floats, passed: Callable[[Band], Any]) -> Floats:
+        """Between places where `passed` does not hold and does, to the last bit."""
+        for _ in range(56):
+            middle = (start + stop) / 2
+            beyond = passed(band_at(middle))
+            start, stop = np.where(beyond, start, middle), np.where(beyond, middle, stop)
+        return stop
+
+    first, last = (rise * (band_at(end).mean - targets) for end in (low, high))
+    x = crossing(low, high, lambda band: rise * (band.mean - targets) >= 0)
+    x = np.where((first <= 0) & (last >= 0), x, np.nan)
+
+    def excludes(band: Band) -> Any:
+        return (band.lower > targets) | (band.upper < targets)
+
+    limits = []
+    for end, unbounded in (low, -np.inf), (high, np.inf):
+        inside, outside = x, np.full(x.shape, np.nan)
+        for share in _STEPS_OUTWARD[1:]:
+            at = np.clip(x + share * (end - x), low, high)
+            open_ = np.isnan(outside)
+            outside = np.where(open_ & excludes(band_at(at)), at, outside)
+            inside = np.where(np.isnan(outside), at, inside)
+        limit = np.where(np.isnan(outside), unbounded, crossing(inside, outside, excludes))
+        limits.append(np.where(np.isnan(band_at(x).se), np.nan, limit))
+    return Inverse(x, *limits)

@@ -1,0 +1,1 @@
+"""Saving fits to files, and checking files before they are used."""

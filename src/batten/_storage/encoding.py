@@ -1,0 +1,162 @@
+"""Objects as JSON beside arrays. Only the types listed here and in `records` can come back."""
+
+from __future__ import annotations
+
+import datetime as dt
+import math
+from collections.abc import Callable, Mapping
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from .._bases.functions import FunctionBasis
+from .._input.times import read_time
+from .records import RECORDS, ROOTS, Record, need
+
+_RECORD_OF = {record.cls: record for record in RECORDS.values()}
+
+
+class FunctionsNeeded(ValueError):
+    """The file is sound, but the caller did not pass its functions."""
+
+
+class UnsavedSplitter:
+    """Stands in for a ``cv`` that was code."""
+
+    def __init__(self, description: str) -> None:
+        self.description = description
+
+    def split(self, *_: object) -> None:
+        """Refuse."""
+        raise ValueError(f"cv was {self.description}, which a file cannot hold: set it again")
+
+    def __repr__(self) -> str:
+        return f"<unsaved {self.description}>"
+
+
+class Writer:
+    """Turns an object into JSON, and collects its arrays and the names of its functions."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, Any] = {}
+        self._names: dict[int, str] = {}
+        self._functions: dict[int, tuple[int, Any]] = {}
+
+    def write_root(self, value: Any) -> Any:
+        """What users can save."""
+        if type(value) not in ROOTS:
+            raise TypeError(
+                f"save takes a model, basis or Spline of batten's own, not {type(value).__name__}"
+            )
+        return self.write(value)
+
+    def write(self, value: Any) -> Any:
+        """A JSON value, or an object with one key that names its type."""
+        if isinstance(value, Enum):
+            return value.value
+        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+            value = value.item()
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"float": repr(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if record := _RECORD_OF.get(type(value)):
+            return {
+                record.name: {
+                    name: self.write(part) for name, part in record.take_apart(value).items()
+                }
+            }
+        if isinstance(value, list):
+            return [self.write(item) for item in value]
+        if isinstance(value, tuple):
+            return {"tuple": self.write(list(value))}
+        if isinstance(value, range):
+            return {"range": [value.start, value.stop, value.step]}
+        if isinstance(value, Mapping):
+            return {"dict": self.write([list(item) for item in value.items()])}
+        if type(value) is dt.timedelta:
+            return {"timedelta": [value.days, value.seconds, value.microseconds]}
+        if time := read_time(value):
+            return {"instant" if time[1] == "aware" else "scalar": self.write(np.array(time[0]))}
+        if hasattr(value, "__array__"):
+            return self._write_array(value)
+        if isinstance(value, UnsavedSplitter):
+            return {"splitter": value.description}
+        if hasattr(value, "split") or hasattr(value, "__next__"):
+            return {"splitter": repr(value)}
+        if callable(value):
+            number = self._functions.setdefault(id(value), (len(self._functions), value))[0]
+            return {"function": [number, getattr(value, "__name__", "<lambda>")]}
+        raise TypeError(f"A file cannot hold {value!r}")
+
+    def _write_array(self, value: Any) -> Any:
+        array = np.asarray(value)
+        if array.dtype.kind in "OT":
+            return {"objects": self.write(array.tolist())}
+        if id(array) not in self._names:
+            self._names[id(array)] = name = f"a{len(self.arrays)}"
+            self.arrays[name] = array
+        return {"array": self._names[id(array)]}
+
+
+class Reader:
+    """Builds objects from JSON. Each record is checked before it is made."""
+
+    def __init__(self, arrays: Mapping[str, Any], functions: Any) -> None:
+        self._file, self._functions = arrays, functions
+        self._arrays: dict[str, Any] = {}
+        self._kinds: dict[str, Callable[[Any], Any]] = {
+            "float": float,
+            "tuple": lambda items: tuple(self.read(items)),
+            "range": lambda limits: range(*limits),
+            "dict": lambda items: dict(self.read(items)),
+            "array": self._read_array,
+            "objects": lambda items: np.fromiter(self.read(items), object, len(items)),
+            "scalar": lambda array: self.read(array)[()],
+            "instant": lambda array: (
+                self.read(array).astype("M8[us]").item().replace(tzinfo=dt.UTC)
+            ),
+            "timedelta": lambda parts: dt.timedelta(*parts),
+            "splitter": UnsavedSplitter,
+            "function": lambda entry: self._find_function(*entry),
+        }
+
+    def read_root(self, value: Any) -> Any:
+        """What users can save."""
+        found = self.read(value)
+        need(type(found) in ROOTS, "it holds no model")
+        return found
+
+    def read(self, value: Any) -> Any:
+        """The inverse of `Writer.write`."""
+        if isinstance(value, list):
+            return [self.read(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        ((kind, content),) = value.items()
+        if kind in self._kinds:
+            return self._kinds[kind](content)
+        need(kind in RECORDS, f"it holds an unknown {kind!r}")
+        record: Record = RECORDS[kind]
+        found = record.put_together({name: self.read(part) for name, part in content.items()})
+        if isinstance(found, FunctionBasis) and not found._gives_what_it_gave():
+            raise FunctionsNeeded(
+                "The functions that were passed do not give the values that were fitted"
+            )
+        return found
+
+    def _read_array(self, name: str) -> Any:
+        if name not in self._arrays:
+            array = self._file[name]
+            self._arrays[name] = np.require(array, array.dtype.newbyteorder("="), "C")
+        return self._arrays[name]
+
+    def _find_function(self, number: int, name: str) -> Any:
+        try:
+            return self._functions[name if isinstance(self._functions, Mapping) else number]
+        except (TypeError, LookupError):
+            raise FunctionsNeeded(
+                f"The model uses your function {name!r}, and a file holds no code. Pass its "
+                "functions again, and then any derivatives: load(path, functions=[...])"
+            ) from None

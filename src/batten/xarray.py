@@ -1,0 +1,113 @@
+"""Smoothing labelled arrays along one dimension."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from ._errors import BattenWarning, import_extra
+from ._input.batches import read_batch, read_matrix
+from ._input.parameters import check_integer, check_threads
+from ._input.per_curve import PerCurve
+from ._models.curve_model import CurveModel
+from ._models.smoothing import SmoothingSpline
+from ._typing import Data, Floats
+
+xr = import_extra("xarray", "xarray")
+
+__all__ = ["smooth"]
+
+
+def smooth(
+    array: Any,
+    dim: Hashable = "time",
+    model: CurveModel[Any] | None = None,
+    *,
+    at: Data = None,
+    deriv: int = 0,
+    weights: Any = None,
+) -> Any:
+    """Fit a curve along one dimension at every place in the others, and evaluate it.
+
+    Parameters
+    ----------
+    array : xarray.DataArray or xarray.Dataset
+        NaN is a gap, which the result fills. If it is chunked, the result is lazy.
+    dim : str
+        Its coordinate is x: numbers or times, in any order. Without one, x is 0, 1, 2, …
+    model : optional
+        Any model of one predictor, which is left as it is. By default ``SmoothingSpline()``.
+    at : array_like, optional
+        Where to evaluate the curves. By default, at the coordinate.
+    deriv : int
+        The order of the derivative. For times it is per second.
+    weights : xarray.DataArray, optional
+        Precision weights, which broadcast against `array`.
+
+    Returns
+    -------
+    xarray.DataArray or xarray.Dataset
+        With the same dimensions. A curve that cannot be fitted is NaN, with a warning unless it
+        has no data at all.
+    """
+    if dim not in array.dims:
+        raise ValueError(f"The array has no dimension {dim!r}: it has {list(array.dims)}")
+    if isinstance(array, xr.Dataset):
+        along = [name for name, one in array.items() if dim in one.dims]
+        smoothed = {
+            n: smooth(array[n], dim, model, at=at, deriv=deriv, weights=weights) for n in along
+        }
+        return array.drop_dims(dim).assign(smoothed)
+    model = SmoothingSpline() if model is None else model
+    if not isinstance(model, CurveModel):
+        raise TypeError(f"model must be a model of one predictor, not {model!r}")
+    settings, deriv = model.get_params(deep=False), check_integer(deriv, "deriv", 0)
+    inputs = [array] if weights is None else xr.broadcast(*xr.align(array, weights, join="exact"))
+    lazy = any(one.chunks is not None for one in inputs)
+    if lazy:
+        if settings.get("common") or any(
+            isinstance(value, PerCurve) for value in settings.values()
+        ):
+            raise ValueError(
+                "common=True and PerCurve need all curves at once: load the array first"
+            )
+        inputs, settings["n_threads"] = (
+            [one.chunk({dim: -1}) for one in inputs],
+            settings["n_threads"] or 1,
+        )
+    x = array[dim].to_index() if dim in array.indexes else np.asarray(array[dim])
+    points = x if at is None else at.to_index() if isinstance(at, xr.DataArray) else at
+    result = xr.apply_ufunc(
+        _smooth_block,
+        *inputs,
+        kwargs={"model": type(model)(**settings), "x": x, "at": points, "deriv": deriv},
+        input_core_dims=[[dim]] * len(inputs),
+        output_core_dims=[[dim]],
+        exclude_dims=set() if at is None else {dim},
+        dask="parallelized",
+        output_dtypes=[float],
+        dask_gufunc_kwargs={"output_sizes": {dim: len(points)}},
+        keep_attrs=deriv == 0,
+    )
+    result = result.transpose(*array.dims, ...).rename(array.name)
+    return result if at is None else result.assign_coords({dim: points})
+
+
+def _smooth_block(
+    values: Any, weights: Any = None, *, model: CurveModel[Any], x: Data, at: Data, deriv: int
+) -> Floats:
+    shape = (*values.shape[:-1], len(at))
+    if values.size == 0:
+        return np.full(shape, np.nan)
+    y, w = (None if v is None else v.reshape(-1, v.shape[-1]).T for v in (values, weights))
+    fit = type(model)(**model.get_params(deep=False))
+    batch = read_batch(x, y, read_matrix(y, "array"), w, None)
+    solution = fit._solve_many(batch, True, False, check_threads(fit.n_threads))
+    fit._fitted = solution, batch.source
+    if failed := np.count_nonzero(~solution.fitted & (solution.n_rows > 0)):
+        message = f"{failed:,} of {len(solution.groups):,} curves have data but could not be fitted, and are NaN"
+        warnings.warn(message, BattenWarning, stacklevel=2)
+    return fit.predict(at, deriv).T.reshape(shape)

@@ -1,0 +1,64 @@
+"""Splines that resist outliers."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.model_selection import KFold
+
+import batten as bt
+from tests.samples import wave
+
+pytestmark = pytest.mark.parametrize("model", [bt.SmoothingSpline, bt.PenalizedSpline])
+
+
+def spoiled(y, seed, size):
+    rng = np.random.default_rng(seed)
+    bad = rng.random(len(y)) < 0.08
+    return y + bad * size * rng.uniform(0.5, 1.5, len(y)), bad
+
+
+@pytest.mark.parametrize("size", [4, 1e3, 1e30])
+def test_outliers_cost_little_and_bands_cover(model, size):
+    errors, covered, scales = np.zeros(2), [], []
+    for seed in range(30):
+        x, y = wave(300, seed=seed)
+        fits = model(robust=True).fit(x, spoiled(y, seed, size)[0]), model().fit(x, y)
+        errors += [np.linalg.norm(fit.predict(x) - np.sin(12 * x)) for fit in fits]
+        band = fits[0].band(x)
+        covered.append(np.mean((band.lower < np.sin(12 * x)) & (np.sin(12 * x) < band.upper)))
+        scales.append([fits[0].sigma_ / 0.3, fits[0].df_ / fits[1].df_])
+    assert errors[0] < 1.5 * errors[1]
+    assert 0.92 < np.mean(covered) < 0.99
+    assert_allclose(np.mean(scales, axis=0), 1, atol=0.08)
+
+
+def test_it_is_the_weighted_fit_with_the_weights_that_it_reports(model):
+    x, y = wave(200)
+    order, w = np.random.default_rng(0).permutation(200), np.linspace(1, 3, 200)
+    (y, bad), x = spoiled(y[order], 0, 9), x[order]
+    settings = {"knots": np.linspace(0.1, 0.9, 20)} if model is bt.PenalizedSpline else {}
+    fit = model(robust=True, cv=KFold(4), **settings).fit(x, y, w)
+    assert not fit.robust_weights_[bad].any()
+    assert np.median(fit.robust_weights_[~bad]) > 0.9
+    expected = model(lam=fit.lam_, **settings).fit(x, y, w * np.maximum(fit.robust_weights_, 1e-14))
+    assert_allclose(fit.predict(x), expected.predict(x), atol=1e-9)
+    marked = fit.plot().collections[1].get_offsets()
+    assert set(y[bad]) <= set(marked[:, 1])
+    assert "Discounted" in str(fit.summary())
+    assert model().fit(x, y).robust_weights_ is None
+
+
+@pytest.mark.parametrize("spacing", ["even", "random"])
+def test_clean_sharp_data_keeps_its_peaks_and_ends(model, spacing):
+    for noise in 0, 1e-3:
+        x, y = wave(150, spacing, noise)
+        assert_allclose(model(robust=True).fit(x, y).predict(x), np.sin(12 * x), atol=5e-3)
+        y[70] += 3
+        assert_allclose(model(robust=True).fit(x, y).predict(x), np.sin(12 * x), atol=5e-3)
+
+
+def test_a_short_burst_and_a_short_curve(model):
+    x, y = wave(400, "even")
+    y[200:204] += 20
+    assert_allclose(model(robust=True).fit(x, y).predict(x), np.sin(12 * x), atol=0.3)
+    assert_allclose(model(robust=True).fit([0, 1, 2], [1, 3, 5]).predict([4]), 9)
