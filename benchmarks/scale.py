@@ -1,4 +1,4 @@
-"""A billion generated rows on a Dask cluster: ``python -m benchmarks.scale [workers ...]`` (Linux)."""
+"""A billion rows on a Dask cluster: ``python -m benchmarks.scale [workers ...]`` (Linux)."""
 
 import sys
 import time

@@ -1,4 +1,4 @@
-"""Fit six models of wage on age, each choosing its own smoothness, and save wage.png.
+"""Fit eight models of wage on age, and save wage.png.
 
 The data are those of James, Witten, Hastie and Tibshirani, from the R package ISLR.
 """
@@ -16,9 +16,11 @@ models = [
     bt.NaturalSpline(),
     bt.PenalizedSpline(),
     bt.SmoothingSpline(),
+    bt.Loess(),
+    bt.BasisRegression(bt.GaussianBasis(n_centers=5)),
 ]
 
-figure, panels = plt.subplots(2, 3, figsize=(11, 6), sharex=True, sharey=True, layout="constrained")
+figure, panels = plt.subplots(2, 4, figsize=(12, 6), sharex=True, sharey=True, layout="constrained")
 for model, ax in zip(models, panels.flat, strict=True):
     fit = model.fit(workers["age"], workers["wage"])
     print(fit.summary(), end="\n\n")

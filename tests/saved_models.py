@@ -1,4 +1,4 @@
-"""A fit of every kind that a file can hold: ``python -m tests.saved_models`` saves those that are new.
+"""A fit of every kind that a file can hold. ``python -m tests.saved_models`` saves new ones.
 
 Files that are there are never written again, as later releases must open them as they are.
 """

@@ -23,7 +23,7 @@ def monotone_case(n):
 
     def gamrs():
         library = import_module("gamrs")
-        return library.Gam(terms=[library.ScTerm(0, "mpi", k=20)]).fit(x[:, None], y)
+        return library.Gam(terms=[library.ScTerm(0, "increasing", k=20)]).fit(x[:, None], y)
 
     def pygam():
         library = import_module("pygam")

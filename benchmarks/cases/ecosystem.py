@@ -1,4 +1,4 @@
-"""scikit-learn's features. Errors are the largest distance from SplineTransformer, on 1,000 rows."""
+"""scikit-learn's features. Errors are distances from SplineTransformer, on 1,000 rows."""
 
 from importlib import import_module
 

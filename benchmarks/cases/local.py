@@ -1,4 +1,4 @@
-"""Local regression: a fit, and its values at every x. Errors are from a direct sum, at 300 of them."""
+"""Local regression: a fit, and its values at every x. Errors are from direct sums."""
 
 from importlib import import_module
 

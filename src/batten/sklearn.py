@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._bases.basis import Basis
-from ._bases.splines import NaturalBasis
+from ._bases.splines import (
+    BLOCK_ROWS,
+    NaturalBasis,
+    SplineBasis,
+    TruncatedPowerBasis,
+    sparse_designs,
+)
 from ._errors import import_extra
 from ._input.columns import as_vector, read_points, read_predictor, refuse_first
 from ._input.labels import show_label
@@ -26,8 +32,6 @@ if TYPE_CHECKING:
     from sklearn.utils import Tags
 
 __all__ = ["SplineFeatures"]
-
-_BLOCK_ROWS = 1 << 13
 
 
 class SplineFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -120,7 +124,7 @@ class SplineFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         run_tasks(
             fit_column,
             len(columns),
-            check_threads(self.n_threads) if len(columns[0][1]) > _BLOCK_ROWS else 1,
+            check_threads(self.n_threads) if len(columns[0][1]) > BLOCK_ROWS else 1,
         )
         self.bases_: list[Basis] = bases
         return self
@@ -145,22 +149,25 @@ class SplineFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if self.sparse_output:
             from scipy.sparse import hstack
 
+            if isinstance(self.bases_[0], SplineBasis) and not isinstance(
+                self.bases_[0], TruncatedPowerBasis
+            ):
+                return sparse_designs(cast(Any, self.bases_), columns, 0, n_threads)
             blocks = (
-                b._sparse_design(x.ravel(), 0, n_threads)
-                for b, x in zip(self.bases_, columns, strict=True)
+                b._sparse_design(x, 0, n_threads) for b, x in zip(self.bases_, columns, strict=True)
             )
             return hstack(list(blocks), format="csr")
         starts = np.cumsum([0, *(len(basis._names()) for basis in self.bases_)])
         features: Floats = np.empty((len(columns[0]), starts[-1]))
 
         def fill(block: int) -> None:
-            rows = slice(block * _BLOCK_ROWS, (block + 1) * _BLOCK_ROWS)
+            rows = slice(block * BLOCK_ROWS, (block + 1) * BLOCK_ROWS)
             for j, basis in enumerate(self.bases_):
                 basis._write_design(
                     columns[j][rows].ravel(), rows.start, features[rows, starts[j] : starts[j + 1]]
                 )
 
-        run_tasks(fill, -(-len(features) // _BLOCK_ROWS), n_threads)
+        run_tasks(fill, -(-len(features) // BLOCK_ROWS), n_threads)
         return features
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:

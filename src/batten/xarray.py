@@ -108,6 +108,6 @@ def _smooth_block(
     solution = fit._solve_many(batch, True, False, check_threads(fit.n_threads))
     fit._fitted = solution, batch.source
     if failed := np.count_nonzero(~solution.fitted & (solution.n_rows > 0)):
-        message = f"{failed:,} of {len(solution.groups):,} curves have data but could not be fitted, and are NaN"
+        message = f"{failed:,} of {len(solution.groups):,} curves have data but no fit"
         warnings.warn(message, BattenWarning, stacklevel=2)
     return fit.predict(at, deriv).T.reshape(shape)

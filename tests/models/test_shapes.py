@@ -1,5 +1,7 @@
 """Monotone and convex fits, and their inverses."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -46,7 +48,7 @@ def by_bounded_least_squares(x, y, w, knots, degree, lam, signs, natural=False):
         columns = [(rise or 1) * places, *ramps]
     else:
         edges = places[np.r_[0, 1 + natural : n - 1 - natural, n - 1]]
-        columns = [rise * np.clip(places, a, b) for a, b in zip(edges[:-1], edges[1:], strict=True)]
+        columns = [rise * np.clip(places, a, b) for a, b in itertools.pairwise(edges)]
     columns, lower = (
         np.column_stack([np.ones(n), *columns]),
         np.r_[-np.inf, 0 if rise else -np.inf, np.zeros(len(columns) - 1)],

@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from .._errors import DataError
 from .._input.columns import refuse_first
 from .._input.times import Clock
 from .._kernels import kernels
+from .._kernels.threads import run_tasks
 from .._spline.pieces import PieceTable, Tails, shift_polynomial
 from .._typing import Floats, Indices
 from .basis import Basis
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 DEFAULT_KNOTS = 5
+BLOCK_ROWS = 1 << 13  # of a design, whose parts then stay in cache
 
 
 class SplineBasis(Basis):
@@ -95,7 +98,9 @@ class SplineBasis(Basis):
 
     def _packed(self, x: Floats, deriv: int, n_threads: int = 0) -> tuple[Floats, Indices]:
         """The entries of each row, and their columns."""
-        located = self._pieces.kernel.locate(self._pieces.wrap(x), None, n_threads)
+        located = self._pieces.kernel.locate(
+            self._pieces.wrap(np.ascontiguousarray(x)), None, n_threads
+        )
         rows = kernels.DesignRows(self._series, self._first, *located, deriv, n_threads)
         return rows.values, self._places[rows.columns] if self._renumbered else rows.columns
 
@@ -108,17 +113,8 @@ class SplineBasis(Basis):
         kernels.scatter_rows(*self._packed(x, 0, 1), self._drops_first, out)
 
     def _sparse_design(self, x: Floats, deriv: int, n_threads: int) -> csr_array[np.float64]:
-        from scipy.sparse import csr_array
-
         refuse_first(np.isinf(x), x, "x", "must be finite")
-        values, columns = self._packed(x, deriv, n_threads)
-        starts = np.arange(0, values.size + 1, values.shape[1])
-        shape = len(x), len(self._places)
-        design: csr_array[Any] = csr_array((values.ravel(), columns.ravel(), starts), shape)
-        if self._renumbered:
-            design.eliminate_zeros()
-            design.sort_indices()
-        return design[:, 1:] if self._drops_first else design
+        return sparse_designs([self], [x], deriv, n_threads)
 
     def _read_coefficients(self, full: Floats, pieces: PieceTable, knots: Floats) -> Floats:
         """Each curve's intercept and then its coefficients, from those of the whole space."""
@@ -314,6 +310,36 @@ class StepBasis(SplineBasis):
     def cuts_(self) -> NDArray[Any]:
         """The cuts."""
         return self.knots_
+
+
+def sparse_designs(
+    bases: Sequence[SplineBasis], columns: Sequence[Floats], deriv: int, n_threads: int
+) -> csr_array[np.float64]:
+    """The designs of several bases side by side, each at its own x."""
+    from scipy.sparse import csr_array
+
+    n, entries = len(columns[0]), np.cumsum([0, *(basis._series.shape[1] for basis in bases)])
+    starts = np.cumsum([0, *(len(basis._places) - basis._drops_first for basis in bases)])
+    kind: Any = np.int32 if n * entries[-1] < 2**31 else np.int64
+    values, places = np.empty((n, entries[-1])), np.empty((n, entries[-1]), kind)
+
+    def fill(block: int) -> None:
+        rows = slice(block * BLOCK_ROWS, (block + 1) * BLOCK_ROWS)
+        for j, basis in enumerate(bases):
+            own = rows, slice(entries[j], entries[j + 1])
+            packed = basis._packed(columns[j][rows], deriv, 1)
+            kernels.shift_rows(*packed, basis._drops_first, starts[j], values[own], places[own])
+
+    run_tasks(fill, -(-n // BLOCK_ROWS), n_threads)
+    row_starts = np.arange(0, values.size + 1, entries[-1], dtype=kind)
+    design: csr_array[Any] = csr_array(
+        (values.ravel(), places.ravel(), row_starts), (n, starts[-1])
+    )
+    if any(basis._renumbered or basis._drops_first for basis in bases):
+        design.eliminate_zeros()
+    if any(basis._renumbered for basis in bases):
+        design.sort_indices()
+    return design
 
 
 def knot_powers(knots: NDArray[Any], degree: int) -> Indices:

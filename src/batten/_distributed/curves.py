@@ -86,7 +86,7 @@ def fit_many(model: CurveModel[Any], x: Data, y: Data, w: Data, by: Data) -> Non
         jobs, source = _by_columns(fresh, x, y, w)
     else:
         jobs, source = _by_labels(fresh, x, y, w, by)
-    found = [part for part in dask.compute(*jobs) if part is not None]  # type: ignore[attr-defined, no-untyped-call]
+    found = [part for part in dask.compute(*jobs) if part is not None]
     if not found:
         raise ValueError("There are no curves with rows; each needs at least 2 distinct x")
     if by is None and found[0][1] is not None:
@@ -105,7 +105,7 @@ def _by_columns(model: CurveModel[Any], x: Data, y: Data, w: Data) -> tuple[list
             model.set_params(**{name: PerCurve(dict(enumerate(own)))})
     blocks, starts = y.to_delayed().ravel(), np.cumsum([0, *y.chunks[1]])
     if np.shape(w) == y.shape:
-        weights = da.asarray(w).rechunk(y.chunks).to_delayed().ravel()  # type: ignore[no-untyped-call]
+        weights = da.asarray(w).rechunk(y.chunks).to_delayed().ravel()
     else:
         weights = [delayed(w)] * len(blocks)
     fit = delayed(partial(_fit_columns, model, x), traverse=False)
@@ -121,7 +121,7 @@ def _fit_columns(model: CurveModel[Any], x: Data, y: Data, w: Data, first: int) 
 def _by_labels(
     model: CurveModel[Any], x: Data, y: Data, w: Data, by: Data
 ) -> tuple[list[Any], Source]:
-    """Sorting by label brings each curve's rows into one partition, and keeps the curves in order."""
+    """Sorting by label brings each curve into one partition, and keeps the curves in order."""
     import dask.dataframe as dd
 
     settings = model.get_params(deep=False).values()
@@ -130,7 +130,7 @@ def _by_labels(
     source = _source(x, y)
     tables = [delayed(_long_table)(source.clock, *part) for part in aligned(x, y, w, by)]
     meta = tables[0].iloc[:0].compute()
-    table = dd.from_delayed(tables, meta, verify_meta=False)  # type: ignore[no-untyped-call]
+    table = dd.from_delayed(tables, meta, verify_meta=False)
     source.n_missing = int(table["by"].isna().sum().compute())
     ordered = table.dropna(subset=["by"]).set_index("by")
     fit = delayed(partial(_fit_table, model, source, w is not None), traverse=False)

@@ -71,7 +71,7 @@ def _combine(combine: Callable[[Any, Any], Any], *parts: Any) -> Any:
 
 
 def surveyed(values: Floats) -> Floats:
-    """At most MOST_SURVEYED distinct values, in order: the extremes, and those whose bits hash lowest.
+    """At most MOST_SURVEYED distinct values: the extremes, and those whose bits hash lowest.
 
     The choice does not depend on how the values were partitioned.
     """

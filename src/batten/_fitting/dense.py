@@ -47,7 +47,8 @@ def _typical_ends(rows: Curves) -> Floats:
     return np.asarray(ends[np.argsort(ends[:, 1] - ends[:, 0])[len(ends) // 2]])
 
 
-def _triangles(matrices: Floats) -> Floats:
+def triangles_of(matrices: Floats) -> Floats:
+    """The R of each of a stack of matrices."""
     return np.asarray(np.linalg.qr(matrices, mode="r"))
 
 
@@ -119,7 +120,7 @@ class DenseSolution(Solution):
                 columns, turn = weak[curves].argmax(axis=1), np.arange(len(curves))
                 stack = np.pad(triangles[curves], ((0, 0), (0, 1), (0, 0)))
                 stack[turn, :, columns], stack[turn, -1, columns] = 0, 1
-                triangles[curves], dropped[curves, columns] = _triangles(stack), True
+                triangles[curves], dropped[curves, columns] = triangles_of(stack), True
             weak = (np.abs(triangles.diagonal(axis1=1, axis2=2)[:, :-1]) <= noise) & ~dropped
             if not weak.any():
                 return triangles, dropped
@@ -172,7 +173,7 @@ class DenseSolution(Solution):
             np.subtract(design, self.centres[curves, None], out=new[..., 1:-1])
             if rows.w is not None or not real.all():
                 new *= (real if rows.w is None else real * np.sqrt(rows.w[at]))[..., None]
-            triangles[curves] = _triangles(stack)
+            triangles[curves] = triangles_of(stack)
         return triangles
 
     def _factor_shared(self, rows: Curves, status: Indices) -> Floats:

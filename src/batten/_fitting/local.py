@@ -68,7 +68,7 @@ class LocalSolution(Solution):
         return kernels.LocalCurves(rows.x, y, rows.w, trust, rows.offsets, self.degree, n_threads)
 
     def _robust_rss(self, fitted: Floats, n_threads: int) -> Floats:
-        """The root RSS of Cleveland and Grosse's pseudo-values, which behave as clean data would."""
+        """The root RSS of Cleveland and Grosse's pseudo-values, which behave as clean data."""
         rows, counts, trust = self.rows, self.n_rows, self.trust
         assert trust is not None
         curves, residuals = np.repeat(np.arange(len(counts)), counts), rows.y - fitted
@@ -128,7 +128,7 @@ class LocalSolution(Solution):
                 + share * far
                 + slopes**2 * (1 - 1 / np.where(outside, share, 1))
             )
-            return np.sqrt(np.maximum(spread, 0))
+            return np.asarray(np.sqrt(np.maximum(spread, 0)))
         if deriv >= self.tails.terms:
             found[outside] = np.nan if self.tails.terms < 0 else 0
         return found

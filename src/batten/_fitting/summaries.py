@@ -19,7 +19,7 @@ from .._errors import DataError
 from .._input.curves import MOST_PLOTTED_ROWS, Curves, Dataset
 from .._kernels import kernels
 from .._typing import Floats
-from .dense import DenseSolution
+from .dense import DenseSolution, triangles_of
 
 KEPT_ROWS = MOST_PLOTTED_ROWS // 4
 
@@ -56,7 +56,7 @@ class RowSummary:
         breaks, degree = _breaks(space, *ranges[0]), _degree(space)
         origin = np.r_[np.zeros(degree + 1), rows.y[0]]
         stacks = kernels.span_triangles(x, rows.y, rows.w, origin[-1], breaks, degree, n_threads)
-        return cls(breaks, np.linalg.qr(stacks, mode="r"), origin, ranges, len(x), sample)
+        return cls(breaks, triangles_of(stacks), origin, ranges, len(x), sample)
 
     @classmethod
     def total(cls, parts: Sequence[RowSummary], space: Family | Basis) -> RowSummary:
@@ -69,7 +69,7 @@ class RowSummary:
         sample = np.hstack(
             [_thinned(part.sample, math.ceil(KEPT_ROWS * part.n / n)) for part in parts]
         )
-        return cls(breaks, np.linalg.qr(stacks, mode="r"), origin, ranges, n, sample)
+        return cls(breaks, triangles_of(stacks), origin, ranges, n, sample)
 
     def _moved(self, breaks: Floats | None, origin: Floats) -> Floats:
         """The triangles about another origin, and on end spans that reach further."""

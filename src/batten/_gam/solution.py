@@ -266,7 +266,8 @@ def check_enough(n_rows: int) -> None:
     """Refuse a table without rows to fit."""
     if n_rows < 2:
         raise ValueError(
-            f"At least 2 rows are needed that are not missing or of zero weight, but n_samples={n_rows}"
+            f"At least 2 rows are needed that are not missing or of zero weight, "
+            f"but n_samples={n_rows}"
         )
 
 

@@ -194,7 +194,8 @@ def _refuse_object(array: NDArray[Any], position: int, name: str) -> NoReturn:
     if not isinstance(array.flat[position], str | bytes):
         kind = type(array.flat[position]).__name__
         raise TypeError(
-            f"{name} holds a {kind}, but this argument must be free of objects and strings: it takes numbers"
+            f"{name} holds a {kind}, but this argument must be "
+            "free of objects and strings: it takes numbers"
         )
     # One stray "n/a" makes a reader keep a whole column as text, so that is the value to show.
     for later in range(position, array.size):

@@ -66,6 +66,11 @@ class Curves:
             rows.x, rows.y, rows.w, rows.offsets, kernels.clean_ranges(rows.x, rows.y, rows.w, 1)
         )
 
+    def order(self) -> Indices:
+        """A lone curve's rows in order of x, as a stable argsort gives them but sooner."""
+        numbered = Curves(self.x, np.arange(len(self.x), dtype=float), None, self.offsets)
+        return numbered.sorted(1)[0].y.astype(np.intp)
+
     def ordered_x(self) -> Floats:
         """Each curve's x in order."""
         if self.distinct_offsets is not None or kernels.ascends(self.x):
@@ -122,8 +127,7 @@ class Dataset:
     def as_given(self, values: Floats) -> Floats:
         """A value for each row of a lone curve in order of x, moved to the place of its row."""
         places = np.arange(len(values)) if self.kept is None else np.flatnonzero(self.kept)
-        if not kernels.ascends(self.curves.x):
-            places = places[np.argsort(self.curves.x, kind="stable")]
+        places = places[self.curves.order()]
         given = np.full(len(places if self.kept is None else self.kept), np.nan)
         given[places] = values
         return given

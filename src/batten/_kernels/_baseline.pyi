@@ -322,3 +322,11 @@ def span_triangles(
     degree: int,
     n_threads: int,
 ) -> Floats: ...
+def shift_rows(
+    values: Floats,
+    columns: Indices,
+    first: int,
+    start: int,
+    out: Floats,
+    places: NDArray[np.signedinteger],
+) -> None: ...

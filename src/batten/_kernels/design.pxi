@@ -65,3 +65,22 @@ def scatter_rows(
             for j in range(values.shape[1]):
                 if columns[i, j] >= first:
                     out[i, columns[i, j] - first] = values[i, j]
+
+
+ctypedef fused sparse_index:
+    int32_t
+    int64_t
+
+
+def shift_rows(
+    const double[:, ::1] values not None, const Py_ssize_t[:, ::1] columns not None,
+    Py_ssize_t first, Py_ssize_t start, double[:, :] out not None,
+    sparse_index[:, :] places not None,
+):
+    """Copy packed rows, with column `first` moved to `start`. Entries before it become zero."""
+    cdef Py_ssize_t i, j
+    with nogil:
+        for i in range(values.shape[0]):
+            for j in range(values.shape[1]):
+                out[i, j] = values[i, j] if columns[i, j] >= first else 0
+                places[i, j] = start + max(columns[i, j] - first, 0)

@@ -83,7 +83,7 @@ def for_sorted_rows(cv: Any, data: Dataset) -> Any:
     """A ``cv`` that gives the same folds once the rows are in order of x."""
     if is_fold_count(cv):
         return cv
-    return split_rows(cv, data).of_rows(np.argsort(data.curves.x, kind="stable"))
+    return split_rows(cv, data).of_rows(data.curves.order())
 
 
 def sorted_with_folds(
@@ -93,9 +93,10 @@ def sorted_with_folds(
     folds = split_rows(cv, data) if uses_folds else NO_FOLDS
     if data.curves.distinct_offsets is not None:
         return data, folds
-    rows, rows.distinct_offsets, spare = data.curves.sorted(n_threads)
+    rows, distinct_offsets, spare = data.curves.sorted(n_threads)
+    rows.distinct_offsets = distinct_offsets
     if uses_folds:
-        folds = folds.of_rows(np.argsort(data.curves.x, kind="stable"))
+        folds = folds.of_rows(data.curves.order())
     return Dataset(rows, data.source, data.kept, spare), folds
 
 

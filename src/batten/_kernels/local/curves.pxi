@@ -72,8 +72,9 @@ cdef class LocalCurves:
             w, kept = self.row_weight(row), kept + 1
             p.w[count - 1] += w
             p.wy[count - 1] += w * (self.y[row] - self.level)
-            p.spread[count - 1] += w * (w if squared else 1 if self.trust is None else self.trust[row])
             weight += w
+            w *= w if squared else 1 if self.trust is None else self.trust[row]
+            p.spread[count - 1] += w
         p.n, self.weight = count, weight
         self.job.points, self.job.rows.n = p, kept
         self.job.rows.x = memory + 4 * padded if label != NULL else span(self.x, self.first, kept)

@@ -2,8 +2,8 @@
 #
 # A spline has the shape of its control polygon, which joins the coefficients at their Greville
 # abscissae ξ. Constraint k is on the polygon's slope after ξₖ or, for a curved shape, on its bend
-# at ξₖ; a shape that is both has one more at its flatter end. Active constraints tie coefficients to
-# their neighbours, which leaves a smaller banded problem.
+# at ξₖ; a shape that is both has one more at its flatter end. Active constraints tie coefficients
+# to their neighbours, which leaves a smaller banded problem.
 
 cdef class ShapeSolver:
     """`rise` and `bend` are the signs asked of f′ and f″, or 0."""
