@@ -57,6 +57,8 @@ def smooth(
         raise ValueError(f"The array has no dimension {dim!r}: it has {list(array.dims)}")
     if isinstance(array, xr.Dataset):
         along = [name for name, one in array.items() if dim in one.dims]
+        if text := [name for name in along if array[name].dtype.kind not in "biuf"]:
+            raise ValueError(f"Only numbers can be smoothed: drop the variables {text}")
         smoothed = {
             n: smooth(array[n], dim, model, at=at, deriv=deriv, weights=weights) for n in along
         }

@@ -74,7 +74,7 @@ def test_bsplines_match_scipy(degree):
 
 def assert_same_span(a, b):
     assert a.shape == b.shape
-    assert_allclose(a @ np.linalg.lstsq(a, b)[0], b, atol=1e-11)
+    assert_allclose(a @ np.linalg.lstsq(a, b, rcond=None)[0], b, atol=1e-11)
 
 
 def test_natural_basis_spans_the_natural_splines():

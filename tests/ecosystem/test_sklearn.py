@@ -9,6 +9,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
+from sklearn.metrics import make_scorer, r2_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -97,15 +98,23 @@ def test_pipelines_and_cross_validation_pass_weights(name, routing):
     folds, model = KFold(3), EVERY[name]()
     with sklearn.config_context(enable_metadata_routing=routing):
         scaler, key = StandardScaler(), f"{type(model).__name__.lower()}__sample_weight"
+        scorer = make_scorer(r2_score)
         if routing:
+            scorer.set_score_request(sample_weight=True)
             model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
             scaler, key = scaler.set_fit_request(sample_weight=False), "sample_weight"
-        scores = cross_val_score(make_pipeline(scaler, model), X, Y, cv=folds, params={key: W})
+        scores = cross_val_score(
+            make_pipeline(scaler, model), X, Y, cv=folds, scoring=scorer, params={key: W}
+        )
     expected = [
         clone(model).fit(X[a], Y[a], W[a]).score(X[b], Y[b], W[b] if routing else None)
         for a, b in folds.split(X)
     ]
     assert_allclose(scores, expected, atol=1e-5)
+    assert_allclose(
+        cross_val_score(model, X, Y, cv=folds)[0],
+        clone(model).fit(X[40:], Y[40:]).score(X[:40], Y[:40]),
+    )
 
 
 def test_grid_search_reaches_into_a_basis():
@@ -131,7 +140,7 @@ def test_features_give_the_natural_spline():
 
 
 @pytest.mark.parametrize(
-    "basis", [None, bt.PeriodicBasis(7.0), bt.TruncatedPowerBasis(), bt.GaussianBasis()]
+    "basis", [None, bt.StepBasis(), bt.TruncatedPowerBasis(), bt.GaussianBasis()]
 )
 def test_features_of_a_frame(basis):
     rng = np.random.default_rng(0)

@@ -67,6 +67,16 @@ def test_a_range_gives_even_knots_and_times_keep_their_clock():
     assert_same(model, bt.NaturalSpline(4, spacing="even").fit(times, Y), times[:20])
 
 
+def test_a_rough_range_serves_a_penalised_spline():
+    for x_range in (-0.5, 1.7), (0.01, 0.99):
+        fit = bt.PenalizedSpline(lam=1e-2).partial_fit(X, Y, x_range=x_range)
+        assert_allclose(
+            fit.predict(GRID[3:-3]),
+            bt.SmoothingSpline(1e-2).fit(X, Y).predict(GRID[3:-3]),
+            atol=1e-3,
+        )
+
+
 def test_partial_fit_says_what_it_needs_and_loses_nothing():
     model = FIXED["natural"]().partial_fit(X[X < 0.3], Y[X < 0.3])
     for ask, message in [

@@ -38,7 +38,7 @@ def test_any_table(holder):
 
 
 def test_default_terms():
-    days = np.datetime64("2024-01-01") + np.arange(500) % 300
+    days = np.datetime64("2024-01-01") + (np.arange(500) % 300).astype("m8[D]")
     data = DATA | {"code": np.array([0, 1, 10])[np.arange(500) % 3], "flag": Y > 9, "day": days}
     labels = ["s(a)", "s(b)", "s(c)", "factor(group)", "factor(code)", "factor(flag)", "s(day)"]
     for table in data, pd.DataFrame(data), pl.DataFrame(data), pa.table(data):
@@ -145,7 +145,7 @@ def test_errors_name_their_cause_and_leave_the_model_as_it_was():
         (lambda: model.fit(DATA | {"a": ["1,5"] * 500}, Y), "not text, but row 0 is '1,5'"),
         (lambda: model.fit(DATA | {"a": np.ones(500)}, Y), r"s\(a\) needs at least 2 distinct"),
         (lambda: model.fit(FRAME.drop(columns="b"), Y), "no column 'b'"),
-        (lambda: model.fit(DATA, Y[1:]), "lengths must match"),
+        (lambda: model.fit(DATA, Y[1:]), "but y has 499: lengths must match"),
         (lambda: model.fit(DATA, Y, -W), "must not be negative"),
         (lambda: model.fit(DATA, Y, 0 * W), "At least 2 rows"),
         (lambda: model.fit(DATA, Y, offset=spoiled), "offset must be finite"),

@@ -19,7 +19,7 @@ EXPECTED = np.column_stack([bt.SmoothingSpline().fit(X, y).predict(X) for y in Y
 ROWS = np.random.default_rng(0).permutation(Y.size)
 LONG_X, LONG_Y, CODES = np.tile(X, 3)[ROWS], Y.T.ravel()[ROWS], np.repeat([0, 1, 2], 40)[ROWS]
 WORDS = np.array(["a", "b b", "ç" * 9])[CODES]
-DAYS = np.datetime64("2024-01-01") + CODES
+DAYS = np.datetime64("2024-01-01") + CODES.astype("m8[D]")
 
 MATRICES = {
     "Fortran": np.asfortranarray(Y),
@@ -120,7 +120,7 @@ def test_columns_of_a_frame_name_the_curves():
 
 
 def test_times_and_ownership():
-    days, y = np.datetime64("2024-01-01") + np.arange(40), Y.copy()
+    days, y = np.datetime64("2024-01-01") + np.arange(40).astype("m8[D]"), Y.copy()
     fit = bt.NaturalSpline(2).fit(days, y)
     expected = bt.NaturalSpline(2).fit(np.arange(40) * 86400, Y)
     y[:] = 0
@@ -152,3 +152,18 @@ def test_errors_name_their_cause():
     ]:
         with pytest.raises((ValueError, TypeError, AttributeError), match=message):
             ask()
+
+
+def test_frames_of_weights_and_of_scored_y_go_by_name():
+    y, w = (
+        pd.DataFrame(values, columns=list("abc"))
+        for values in (Y, 1 + np.arange(120.0).reshape(40, 3) ** 2 % 7)
+    )
+    fit = bt.SmoothingSpline().fit(X, y, w[list("cab")])
+    assert_array_equal(fit.predict(X), bt.SmoothingSpline().fit(X, Y, w.to_numpy()).predict(X))
+    assert fit.score(X, y[list("bca")]) == fit.score(X, Y)
+
+
+def test_tuples_are_labels():
+    fit = bt.SmoothingSpline().fit(LONG_X, LONG_Y, by=list(zip(WORDS, CODES, strict=True)))
+    assert_array_equal(fit.curve(("b b", 1)).predict(X), fit.predict(X, by=fit.groups_[1]))

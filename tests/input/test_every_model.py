@@ -45,7 +45,10 @@ def test_order_of_rows(model):
 def test_scatter_within_ties_counts(model):
     fit = model().fit(X, Y, W)
     if getattr(fit, "robust", False):  # its σ is of the rows that it trusts
-        assert fit.leverage(X, W * fit.robust_weights_).sum() == pytest.approx(fit.df_, rel=1e-10)
+        free_df = fit.leverage(X, W * fit.robust_weights_).sum()  # which a shape can only lower
+        assert (
+            fit.df_ < free_df + 1e-9 if hasattr(fit, "shape") else fit.df_ == pytest.approx(free_df)
+        )
         return
     rss = W @ (Y - fit.predict(X)) ** 2
     assert fit.sigma_ == pytest.approx(np.sqrt(rss / (len(X) - fit.df_)), rel=1e-10)

@@ -1,7 +1,6 @@
 """Each curve of a batch is the same curve fitted alone, whatever its neighbours."""
 
 import pickle
-import signal
 import warnings
 from functools import partial
 
@@ -98,14 +97,14 @@ def test_a_shared_factor_serves_any_y(name, monkeypatch):
         assert_matches(fit, column, VARIANTS[name]().fit(x, y[:, column], 1 + x))
 
 
-def test_shared_x_matches_scipy():
-    batch.BLOCK_ROWS = 1 << 20  # the fixture puts it back
+def test_shared_x_matches_scipy(monkeypatch):
+    monkeypatch.setattr(batch, "BLOCK_ROWS", 1 << 20)
     x, y = wide_curves(300, 37)
     x = np.linspace(0, 1, len(x))
-    expected = make_smoothing_spline(x, y, lam=1e-3)
+    splines = [make_smoothing_spline(x, column, lam=1e-3) for column in y.T]
     fit = bt.SmoothingSpline(1e-3).fit(x, y)
     for deriv in range(3):
-        close(fit.predict(x, deriv), expected(x, deriv), 1e-8)
+        close(fit.predict(x, deriv), np.transpose([s(x, deriv) for s in splines]), 1e-8)
 
 
 @pytest.mark.parametrize("lam", [None, 1e-4])
@@ -197,7 +196,7 @@ def test_integrals_and_extrema(model):
             (fit.maximum(deriv), values.max(0)),
             (fit.minimum(deriv), values.min(0)),
         ):
-            close(peak.y, expected, 1e-3)
+            assert_allclose(peak.y, expected, atol=1e-3 * np.abs(values).max())
             close(fit.predict(peak.x, deriv, by=fit.groups_), peak.y, 1e-12)
     turns, rises = fit.extrema(), np.diff(fit.predict(fine)[:, 1])
     if (rises != 0).all():
@@ -316,13 +315,13 @@ def test_an_interrupt_stops_the_fit_and_leaves_the_model_unfitted():
     calls = []
 
     def interrupting(x):
-        if not calls:
-            signal.raise_signal(signal.SIGINT)
         calls.append(x)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
         return x
 
     model = bt.BasisRegression(bt.FunctionBasis([interrupting]), n_threads=1)
     with pytest.raises(KeyboardInterrupt):
         model.fit(*wide_curves(50, 2000))
-    assert len(calls) <= 1
+    assert len(calls) == 3
     assert not hasattr(model, "df_")

@@ -121,7 +121,7 @@ def test_bridges_knots_without_data():
         ({"knots": [0.5, 0.5]}, "must be distinct"),
         ({"n_knots": 3, "df": 8}, "df is too large"),
         ({"period": -1}, "period must be at least"),
-        ({"period": dt.timedelta(1)}, "a duration if x holds times"),
+        ({"period": dt.timedelta(1)}, "a number, as x holds numbers"),
         ({"period": 1, "extrapolate": "nan"}, "conflict"),
     ],
 )

@@ -88,7 +88,7 @@ def test_natural_spline_matches_scipys_cardinal_splines(n_knots):
     fit = bt.NaturalSpline(n_knots, spacing="even").fit(x, y)
     assert_allclose(fit.knots_, np.linspace(0, 1, n_knots + 2)[1:-1])
     design = CubicSpline(np.r_[0, fit.knots_, 1], np.eye(n_knots + 2), bc_type="natural")(x)
-    assert_allclose(fit.predict(x), design @ np.linalg.lstsq(design, y)[0], atol=1e-12)
+    assert_allclose(fit.predict(x), design @ np.linalg.lstsq(design, y, rcond=None)[0], atol=1e-12)
 
 
 def assert_exact(fit, x, y, w, knots, degree):

@@ -62,3 +62,19 @@ def test_a_short_burst_and_a_short_curve(model):
     y[200:204] += 20
     assert_allclose(model(robust=True).fit(x, y).predict(x), np.sin(12 * x), atol=0.3)
     assert_allclose(model(robust=True).fit([0, 1, 2], [1, 3, 5]).predict([4]), 9)
+
+
+def test_y_of_few_values_is_not_interpolated(model):
+    rng = np.random.default_rng(0)
+    x = rng.random(500)
+    fit = model(robust=True).fit(x, np.round(3 * x + rng.normal(0, 0.3, 500)))
+    assert fit.df_ < 8
+    assert fit.sigma_ == pytest.approx(0.42, abs=0.06)
+
+
+@pytest.mark.parametrize("other", [None, bt.Loess])
+def test_a_steep_end_is_no_outlier(model, other):
+    x = np.arange(20.0)
+    assert_allclose(
+        (other or model)(robust=True).fit(x, np.exp(x / 3)).predict(x), np.exp(x / 3), atol=15
+    )

@@ -175,6 +175,9 @@ def test_the_inverse_of_a_line_is_fiellers_interval():
         assert_allclose(
             fit.inverse(0.1, kind=kind), x.mean() + np.r_[(0.1 - level) / slope, np.sort(roots)]
         )
+    beyond = fit.inverse(fit.predict(x.min()) + 0.1, kind="prediction")
+    assert np.isnan(beyond.x)
+    assert beyond.lower == -np.inf < x.min() < beyond.upper < 0.3
     edge = fit.inverse([fit.predict(x.min()), 9])
     assert_array_equal([edge.lower, edge.x[[1, 1]]], [[-np.inf, np.nan], [np.nan, np.nan]])
 

@@ -143,6 +143,7 @@ def read_period(period: Any, clock: Clock | None) -> tuple[float, float]:
     if isinstance(period, tuple | list) or np.ndim(period):
         return read_bounds(period, "period", clock)
     length, unit = read_predictor([period], "period")
-    if unit is not None and (clock is None or unit.kind != "duration"):
-        raise ValueError(f"period must be a number, or a duration if x holds times, not {period!r}")
+    if (unit and unit.kind) != (clock and "duration"):
+        wanted = "a duration, as x holds times" if clock else "a number, as x holds numbers"
+        raise ValueError(f"period must be {wanted}, but it is {period!r}")
     return 0.0, check_number(length[0], "period", 1e-50, 1e50)

@@ -39,6 +39,7 @@ class LocalSolution(Solution):
         tails: Tails,
         n_threads: int,
     ) -> None:
+        least = None  # a given span follows R, which puts no floor under the residuals
         searches = not isinstance(span, float | OwnValues)
         data, folds = sorted_with_folds(data, cv, searches and criterion == "kfold", n_threads)
         self.rows = data.curves
@@ -47,7 +48,10 @@ class LocalSolution(Solution):
         if isinstance(span, float | OwnValues):
             self.spans = np.full(n_curves, getattr(span, "values", span))
         else:
-            start = Screening(self.rows).trust if robust else None
+            start = None
+            if robust:
+                screening = Screening(self.rows)
+                start, least = screening.trust, screening.roughness / 2
             self.selection = _choose(
                 self._kernel(n_threads, start), self.rows, span, criterion, folds
             )
@@ -55,7 +59,7 @@ class LocalSolution(Solution):
         self.statistics, fitted = self._kernel(n_threads).fit(self.spans)
         if robust:
             for _ in range(REWEIGHTINGS):
-                self.trust = bisquare(self.rows, fitted, standardised=False)[0]
+                self.trust = bisquare(self.rows, fitted, least is not None, least)[0]
                 fitted = self._kernel(n_threads, self.trust).fit(self.spans)[1]
             self.statistics[:, kernels.Statistic.ROOT_RSS] = self._robust_rss(fitted, n_threads)
         self.values = fitted

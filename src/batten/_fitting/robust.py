@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from .._input.curves import Curves, Dataset
+from .._input.per_curve import OwnValues
 from .._kernels import kernels
-from .._selection.folds import for_sorted_rows, sorted_with_folds
+from .._selection.folds import Folds, for_sorted_rows, sorted_with_folds
+from .._selection.penalty import PenaltyRule
 from .._typing import Floats
 from .piecewise import PiecewiseSolution
 
@@ -19,7 +21,7 @@ P = TypeVar("P", bound=PiecewiseSolution)
 CUTOFF = 6.0  # median absolute residuals, which is about four standard deviations
 DISCOUNTED_BELOW = 0.5  # the trust at which summaries and plots point a row out
 LEAST_TRUST = 1e-14  # a rejected row keeps its knot, with a weight that no fit can feel
-FEWEST_ROUNDS, MOST_ROUNDS = 2, 7
+MOST_ROUNDS = 6
 
 
 class Screening:
@@ -29,7 +31,10 @@ class Screening:
     """
 
     def __init__(self, rows: Curves) -> None:
-        _, self.trust, self.roughness = kernels.screen_rows(rows.y, rows.w, rows.offsets)
+        tied = rows.distinct_offsets is None or rows.distinct_offsets[-1] < len(rows.x)
+        order = kernels.mixed_order(rows.x, rows.y, rows.offsets) if tied else slice(None)
+        w, self.trust = None if rows.w is None else rows.w[order], np.empty(len(rows.x))
+        _, self.trust[order], self.roughness = kernels.screen_rows(rows.y[order], w, rows.offsets)
 
 
 def bisquare(
@@ -44,28 +49,73 @@ def bisquare(
     )
 
 
-def fit_robustly(data: Dataset, cv: Any, solve: Callable[[Dataset, Any], P], n_threads: int) -> P:
-    """Reweight and refit, λ included, until no row changes sides. `solve` also takes the ``cv``."""
+def fit_robustly(
+    data: Dataset,
+    rule: PenaltyRule,
+    cv: Any,
+    solve: Callable[[Dataset, PenaltyRule, Any], P],
+    n_threads: int,
+) -> P:
+    """Fit the rows that are not outliers, λ included, until they stay the same; and then reweight.
+
+    λ is never chosen with the bisquare's own weights, which would favour the fit that gave them.
+    """
     cv = for_sorted_rows(cv, data)
     data = sorted_with_folds(data, None, False, n_threads)[0]
     rows, start = data.curves, Screening(data.curves)
-    trust, settled = start.trust, np.zeros(len(rows.offsets) - 1, np.bool_)
-    repeats = None if rows.repeats is None else np.zeros_like(rows.repeats)
-    for turn in range(MOST_ROUNDS + 1):
-        y, w = kernels.discount(rows.y, rows.w, trust, rows.offsets, LEAST_TRUST)
-        ranges = None if repeats is not None else kernels.clean_ranges(rows.x, y, w, n_threads)
-        weighted = dataclasses.replace(rows, y=y, w=w, ranges=ranges, repeats=repeats)
-        solution = solve(Dataset(weighted, data.source, None, data.spare), cv)
-        fitted = solution.evaluate(rows.x, rows.offsets, 0, n_threads)
-        renewed, squares = bisquare(rows, fitted, True, start.roughness / 2)
-        if turn >= FEWEST_ROUNDS:
-            settled |= ~kernels.changed_sides(trust, renewed, rows.offsets)
-            if settled.all() or turn == MOST_ROUNDS:
-                break
-            renewed = np.where(np.repeat(settled, np.diff(rows.offsets)), trust, renewed)
-        trust = renewed
-    solution.statistics[:, kernels.Statistic.ROOT_RSS] = np.where(
-        solution.fitted, np.sqrt(squares), np.nan
-    )
-    solution.trust, solution.shown = trust, rows
+    kept, settled = start.trust, np.zeros(len(rows.offsets) - 1, np.bool_)
+
+    def reweigh(solution: P) -> tuple[Floats, Floats]:
+        return bisquare(
+            rows, solution.evaluate(rows.x, rows.offsets, 0, n_threads), True, start.roughness / 2
+        )
+
+    for _ in range(MOST_ROUNDS):
+        some, folds = _without_rejected(data, kept, cv, n_threads)
+        chosen = solve(some, rule, folds)
+        trust = reweigh(chosen)[0]
+        settled |= ~kernels.changed_sides(kept, trust, rows.offsets)
+        if settled.all():
+            break
+        kept = np.where(np.repeat(settled, np.diff(rows.offsets)), kept, trust > 0)
+    if chosen.selection is not None:
+        rule = PenaltyRule("lam", OwnValues(cast(Any, chosen).lam), rule.criterion)
+    solution = solve(_weighted(data, trust, n_threads), rule, None)
+    root_rss = np.where(solution.fitted, np.sqrt(reweigh(solution)[1]), np.nan)
+    solution.statistics[:, kernels.Statistic.ROOT_RSS] = root_rss
+    solution.trust, solution.shown, solution.selection = trust, rows, chosen.selection
     return solution
+
+
+def _weighted(data: Dataset, trust: Floats, n_threads: int) -> Dataset:
+    rows = data.curves
+    y, w = kernels.discount(rows.y, rows.w, trust, rows.offsets, LEAST_TRUST)
+    repeats = None if rows.repeats is None else np.zeros_like(rows.repeats)
+    ranges = None if repeats is not None else kernels.clean_ranges(rows.x, y, w, n_threads)
+    return Dataset(
+        dataclasses.replace(rows, y=y, w=w, ranges=ranges, repeats=repeats),
+        data.source,
+        None,
+        data.spare,
+    )
+
+
+def _without_rejected(data: Dataset, kept: Floats, cv: Any, n_threads: int) -> tuple[Dataset, Any]:
+    """Criteria count rows, so rejected ones must go. A curve's ends stay, to hold its range."""
+    weighted, offsets = _weighted(data, kept, n_threads), data.curves.offsets
+    rows, stays, filled = weighted.curves, kept > 0, np.diff(offsets) > 0
+    if stays.all():
+        return weighted, cv
+    first, last, places = offsets[:-1][filled], offsets[1:][filled] - 1, np.flatnonzero(stays)
+    stays[first] |= rows.x[places.take(places.searchsorted(first), mode="clip")] != rows.x[first]
+    stays[last] |= rows.x[places[places.searchsorted(last, "right") - 1]] != rows.x[last]
+    assert rows.w is not None
+    places = np.flatnonzero(stays)
+    fewer = Curves(
+        rows.x[places],
+        rows.y[places],
+        rows.w[places],
+        np.searchsorted(places, offsets),
+        rows.ranges,
+    )
+    return Dataset(fewer, data.source, None), cv.of_rows(places) if isinstance(cv, Folds) else cv

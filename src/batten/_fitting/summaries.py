@@ -53,6 +53,7 @@ class RowSummary:
             start, end = space.bounds
             x = start + (x - start) % (end - start)
             ranges[0], sample[0] = space.bounds, start + (sample[0] - start) % (end - start)
+        ranges[0] = np.fmin(ranges[0, 0], space.bounds[0]), np.fmax(ranges[0, 1], space.bounds[1])
         breaks, degree = _breaks(space, *ranges[0]), _degree(space)
         origin = np.r_[np.zeros(degree + 1), rows.y[0]]
         stacks = kernels.span_triangles(x, rows.y, rows.w, origin[-1], breaks, degree, n_threads)

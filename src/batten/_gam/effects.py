@@ -104,15 +104,26 @@ def term_inverse(
     solution: AdditiveSolution, y: Data, term: Hashable, at: Data, level: float
 ) -> Inverse:
     """Check the arguments of ``inverse``, and invert the model along one variable."""
-    candidates = solution.blocks if term is None else [solution.blocks[find_block(solution, term)]]
-    monotone = {
-        (b.variables[0], b.shape.rise, b.encoding) for b in candidates if b.shape and b.shape.rise
-    }
+    numbers = range(len(solution.blocks)) if term is None else [find_block(solution, term)]
+    monotone = set()
+    for block, place in ((solution.blocks[j], solution.places[j]) for j in numbers):
+        rise = (
+            int(np.sign(solution.beta[place].sum()))
+            if block.kind == "linear"
+            else block.shape and block.shape.rise
+        )
+        if rise:
+            monotone.add((block.variables[0], rise, block.encoding))
     if len(monotone) != 1:
-        raise ValueError("inverse needs one term with shape='increasing' or 'decreasing': name it")
+        advice = (
+            "name one with term="
+            if monotone
+            else "use linear, or shape='increasing' or 'decreasing'"
+        )
+        raise ValueError(f"inverse needs one monotone term: {advice}")
     ((own, rise, number),) = monotone
     users = [e for e in solution.encodings if own in (*e.variables, e.scale)]
-    if len(users) > 1 or solution.encodings[number].scale is not None:
+    if len(users) > 1 or solution.encodings[number].scale not in (None, own):
         raise ValueError(
             "inverse needs a column that enters the model only through its monotone term"
         )

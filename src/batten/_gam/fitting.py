@@ -164,8 +164,16 @@ class Fitter:
         split = isinstance(self.family, Binomial) and not self.softenings
         if split and self.point.deviance < 1e-3 * self.start.deviance + 1:
             escaping = self.rows.escaping(self.family, self.point.beta).figures[1]
-            return self.point.beta if escaping == self.n_rows else None
-        return None
+            if escaping == self.n_rows:
+                return self.point.beta
+        # A smooth can dive through a long stretch without events, and lower λ as it goes.
+        point = self.point
+        if self.softenings or np.abs(point.beta[1:]).max(initial=0) < 15:
+            return None
+        n_adrift = self.rows.adrift(
+            self.family, point.beta, point.covariance * point.scale
+        ).figures[0]
+        return point.beta if n_adrift > 0.02 * self.n_rows + 2 else None
 
     def _refine(self) -> bool:
         """Minimise the exact criterion. Return whether that converged."""

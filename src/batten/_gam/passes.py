@@ -146,6 +146,17 @@ class Rows:
 
         return self.design.add_up(visit)
 
+    def adrift(self, family: Family, beta: Floats, covariance: Floats) -> Sums:
+        """How many rows have a mean all but at a limit of y, which the data do not hold there."""
+        raw, cells = self.design.to_raw(beta), self.design.unfolded(covariance)
+
+        def visit(part: slice) -> Any:
+            eta = self._read(part, raw)[2]
+            extreme = family.slope(eta) < 1e-13
+            return [np.sum(extreme & (self.design.squares(cells, part) > eta * eta))], [], None
+
+        return self.design.add_up(visit)
+
     def appraise(self, family: Family, beta: Floats, scale: float) -> Sums:
         """The deviance, Pearson's sum, Fletcher's skew, Σw(y - μ)² and `saturated`.
 

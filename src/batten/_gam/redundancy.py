@@ -48,5 +48,8 @@ def drop_redundant(blocks: list[Block], gram: Floats, notes: list[str]) -> Flags
         )
     for block, place in zip(blocks, block_places(blocks), strict=True):
         if block.transform is not None and not (own := kept[place]).all():
-            block.transform, block.penalties = block.transform[:, own], block.penalties[own]
+            block.transform, block.penalties = (
+                np.ascontiguousarray(block.transform[:, own]),
+                block.penalties[own],
+            )
     return kept

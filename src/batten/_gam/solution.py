@@ -129,7 +129,7 @@ class AdditiveSolution:
         self, values: list[NDArray[Any]], with_errors: bool, n_threads: int
     ) -> tuple[Floats, Any]:
         """η without the offset, and if asked its standard errors."""
-        missing = missing_rows(values)
+        missing = missing_rows(values, [variable.argument for variable in self.variables])
         return self._evaluate(
             self.encodings, self.blocks, slice(None), values, missing, with_errors, n_threads
         )
@@ -198,6 +198,9 @@ class CleanTable:
     ) -> CleanTable:
         """Check the arguments of ``fit``."""
         source = Variables(table)
+        source.factors = {
+            table.key_of(t.columns[0]) for t in terms if t.kind in ("factor", "random")
+        }
         uses = [source.of_term(term) for term in terms]
         y, w, offset = (
             None
@@ -205,7 +208,11 @@ class CleanTable:
             else finite_or_missing(read_numbers(values, name), name)
             for name, values in (("y", y), ("sample_weight", w), ("offset", offset))
         )
-        missing = missing_rows([*source.values, *(c for c in (y, w, offset) if c is not None)])
+        beside = {
+            n: c for n, c in (("y", y), ("sample_weight", w), ("offset", offset)) if c is not None
+        }
+        names = [*(variable.argument for variable in source.variables), *beside]
+        missing = missing_rows([*source.values, *beside.values()], names)
         family.check(y)
         kept = ~missing
         if w is not None:
@@ -246,14 +253,17 @@ def build_terms(
     with serial_blas():
         run_tasks(build, len(terms), n_threads if len(data.y) > 2 * PART_ROWS else 1)
     encodings, blocks = [Encoding()], [plain_block("intercept", "intercept", [], np.ones((1, 1)))]
-    seen, notes = Counter[str](), []
+    seen, repeated = (
+        Counter[str](),
+        [term for term, count in Counter(map(repr, terms)).items() if count > 1],
+    )
+    notes = [
+        f"{term} is given more than once, so its copies cannot be told apart" for term in repeated
+    ]
     for encoding, own in built:
         for block in own:
             seen[block.label] += 1
             if (count := seen[block.label]) > 1:
-                notes.append(
-                    f"{block.label} is given more than once, so its parts cannot be told apart"
-                )
                 block.label += f"#{count}"
             block.encoding = len(encodings)
         encodings.append(encoding)

@@ -136,6 +136,8 @@ def linear(column: Hashable) -> Terms:
 def factor(column: Hashable) -> Terms:
     """A constant for each level of a column, relative to the first in sorted order.
 
+    An ordered pandas categorical keeps its own order.
+
     Parameters
     ----------
     column : str or int

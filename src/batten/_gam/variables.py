@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._input.columns import as_vector, read_points, read_predictor, refuse_first
-from .._input.labels import read_labels, show_label
+from .._input.labels import find_labels, read_labels, show_label, typed_labels
 from .._input.tables import Columns, holds_categories
 from .._input.times import Clock
 from .._kernels import kernels
@@ -62,14 +62,14 @@ def finite_or_missing(values: Floats, name: str) -> Floats:
     return values
 
 
-def missing_rows(columns: list[NDArray[Any]]) -> Flags:
+def missing_rows(columns: list[NDArray[Any]], names: Sequence[str] = ()) -> Flags:
     """Where any column lacks a value."""
     missing = np.zeros(len(columns[0]), np.bool_)
-    for column in columns:
+    for place, column in enumerate(columns):
         if len(column) != len(missing):
+            first, other = (names[0], names[place]) if names else ("One column", "another")
             raise ValueError(
-                f"One column of X has {len(missing)} rows, but another column, y, sample_weight or "
-                f"offset has {len(column)}: lengths must match"
+                f"{first} has {len(missing)} rows, but {other} has {len(column)}: lengths must match"
             )
         missing |= np.isnan(column) if column.dtype.kind == "f" else column == -1
     return missing
@@ -80,6 +80,7 @@ class Variables:
 
     def __init__(self, table: Columns) -> None:
         self.table = table
+        self.factors: set[Hashable] = set()  # columns that hold levels, whatever their type
         self.variables: list[Variable] = []
         self.values: list[NDArray[Any]] = []
         self._numbers: dict[tuple[Hashable, str], int] = {}
@@ -88,7 +89,9 @@ class Variables:
         """The number of the variable that is a column as "numbers", "levels" or "random"."""
         key = self.table.key_of(column)
         if role == "either":
-            role = "levels" if holds_categories(self.table[key]) else "numbers"
+            role = (
+                "levels" if key in self.factors or holds_categories(self.table[key]) else "numbers"
+            )
         if (key, role) not in self._numbers:
             variable = Variable(key, self.table.all_keys.index(key), allows_unseen=role == "random")
             values: NDArray[Any]
@@ -96,7 +99,7 @@ class Variables:
                 values, variable.clock = read_predictor(self.table[key], variable.argument)
                 values = finite_or_missing(values, variable.argument)
             else:
-                values, variable.levels = read_labels(self.table[key], variable.argument)
+                values, variable.levels = _read_levels(self.table[key], variable.argument)
             self._numbers[key, role] = len(self.values)
             self.variables.append(variable)
             self.values.append(values)
@@ -116,6 +119,18 @@ class Variables:
                 used = np.bincount(values, minlength=len(variable.levels)) > 0
                 kernels.renumber(values, np.cumsum(used, dtype=np.int32) - np.int32(1))
                 variable.levels = variable.levels[used]
+
+
+def _read_levels(column: Data, name: str) -> tuple[Any, NDArray[Any]]:
+    """In sorted order, which for an ordered categorical is its own."""
+    coded, dtype = read_labels(column, name), getattr(column, "dtype", None)
+    if not getattr(dtype, "ordered", False):
+        return coded
+    places = find_labels(
+        coded.levels, typed_labels(np.asarray(getattr(dtype, "categories", ()), object))
+    )
+    levels = coded.levels[places[places >= 0]]
+    return coded.numbered_as(levels, name), levels
 
 
 def read_terms(terms: Any, table: Columns) -> list[Term]:

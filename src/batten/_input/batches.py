@@ -13,7 +13,7 @@ from .._kernels import kernels
 from .._typing import Data, Floats, Indices
 from .columns import as_vector, check_length, column_name, read_numbers, read_predictor
 from .curves import Curves, Dataset, Source, refuse_bad_rows
-from .labels import read_labels, typed_labels
+from .labels import find_labels, read_labels, show_label, typed_labels
 
 
 @dataclass(slots=True)
@@ -75,10 +75,11 @@ def read_batch(x: Data, y: Data, ys: NDArray[Any], sample_weight: Data, by: Data
     xs = as_vector(xs, "x")
     ys = ys if by is None else as_vector(ys, "With by=, y").astype(float, copy=False)[:, None]
     check_length(xs, ys, "y")
-    w = read_weights(sample_weight, ys)
+    names = None if by is not None else _column_labels(y, ys.shape[1])
+    w = read_weights(sample_weight, ys, names if is_named(y) else None)
     source = Source(column_name(x, "x"), column_name(y, "y"), clock, 0)
-    if by is None:
-        groups = _column_labels(y, ys.shape[1])
+    if names is not None:
+        groups = names
         order = None if kernels.rises_strictly(xs) else np.argsort(xs, kind="stable")
         firsts, counts = np.zeros(len(groups), np.intp), np.full(len(groups), len(xs), np.intp)
     else:
@@ -91,11 +92,37 @@ def read_batch(x: Data, y: Data, ys: NDArray[Any], sample_weight: Data, by: Data
     return Batch(xs, ys, w, order, firsts, counts, groups, source)
 
 
-def read_weights(sample_weight: Data, y: NDArray[Any]) -> NDArray[Any] | None:
+def is_named(table: Data) -> bool:
+    """Whether a matrix is a frame, whose columns have names."""
+    return hasattr(table, "columns")
+
+
+def by_name(
+    table: Data, matrix: NDArray[Any], groups: NDArray[Any] | None, name: str
+) -> NDArray[Any]:
+    """A frame's matrix, with its columns in the order of the curves that they name."""
+    if (
+        groups is None
+        or not is_named(table)
+        or matrix.shape[1:] != groups.shape
+        or len(groups) == 1
+    ):
+        return matrix
+    places = find_labels(_column_labels(table, len(groups)), groups)
+    if (places < 0).all():
+        return matrix
+    if (places < 0).any():
+        raise ValueError(f"{name} has no column {show_label(groups[places.argmin()])}")
+    return matrix[:, places]
+
+
+def read_weights(
+    sample_weight: Data, y: NDArray[Any], groups: NDArray[Any] | None
+) -> NDArray[Any] | None:
     """Weights beside a matrix y: a column for each curve, or one for all."""
     if sample_weight is None:
         return None
-    w = read_matrix(sample_weight, "sample_weight")
+    w = by_name(sample_weight, read_matrix(sample_weight, "sample_weight"), groups, "sample_weight")
     if w.shape not in (y.shape, (len(y),), (len(y), 1)):
         raise ValueError(
             f"sample_weight must have a weight for each of the {len(y)} rows or for each value "

@@ -15,13 +15,17 @@ def from_frame_library(values: Data) -> tuple[NDArray[Any], bool]:
     """The values, and whether they are instants that had a time zone and are now in UTC."""
     if isinstance(getattr(values, "dtype", None), np.dtype):
         return np.asarray(values), False
+    if (
+        hasattr(values, "dtypes")
+        and hasattr(values, "columns")
+        and all(map(_is_float, set(values.dtypes)))
+    ):
+        return np.asarray(values), False  # in one step, as a frame of curves is very wide
     wrapped = _wrap(values)
     if isinstance(wrapped, nw.Series):
         return _from_series(wrapped)
     if not isinstance(wrapped, nw.DataFrame) or not wrapped.columns:
         return np.asarray(values), False
-    if hasattr(values, "dtypes") and all(map(_is_float, set(values.dtypes))):
-        return np.asarray(values), False  # in one step, as a frame of curves is very wide
     columns, aware = zip(*map(_from_series, wrapped.iter_columns()), strict=True)
     if len({column.dtype for column in columns}) > 1:
         columns = tuple(

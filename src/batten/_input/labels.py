@@ -49,6 +49,8 @@ def read_labels(values: Data, name: str) -> Coded:
     """Number the labels in sorted order."""
     if values is None:
         read_numbers(values, name)  # which refuses it
+    if isinstance(values, str):
+        raise TypeError(f"{name} must be the column itself, and not its name {values!r}")
     codes, levels = _number(values, name)
     if levels.dtype.kind == "O":
         present = np.array([not is_missing(level) for level in levels], np.bool_)
@@ -90,7 +92,11 @@ def _number(values: Data, name: str) -> tuple[Labels, NDArray[Any]]:
         kernels.renumber(codes, np.cumsum(used, dtype=np.int32) - np.int32(1))
         return codes, levels[used]
     if isinstance(values, list | tuple):
-        values = np.array(values, object)
+        values = (
+            np.fromiter(values, object, len(values))
+            if values and isinstance(values[0], tuple)
+            else np.array(values, object)
+        )
     elif not isinstance(values, np.ndarray | range):
         from .frames import labels_from_frame_library
 

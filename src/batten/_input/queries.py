@@ -45,7 +45,11 @@ class Query:
             )
         if groups is None:
             raise ValueError("by= needs a fit of many curves, but this is a fit of one")
-        one_label = isinstance(by, str | bytes) or not hasattr(by, "__len__")
+        one_label = (
+            isinstance(by, str | bytes)
+            or not hasattr(by, "__len__")
+            or (isinstance(by, tuple) and isinstance(groups[0], tuple))
+        )
         codes = read_labels([by] if one_label else by, "by").numbered_as(groups, "by")
         if one_label:
             codes = np.repeat(codes, len(points))

@@ -62,11 +62,22 @@ cdef inline double root_weight(const double* w, Py_ssize_t row) noexcept nogil:
 cdef double typical_miss(
     const double* y, const double* fitted, const double* w, Py_ssize_t n, double* scratch
 ) noexcept nogil:
-    """The median residual. Where most rows are met exactly, it is their rounding."""
-    cdef Py_ssize_t i
+    """The median residual. If that is only rounding, and yet too many rows miss for those to be
+    outliers, y takes few values: it is then the median of the misses."""
+    cdef Py_ssize_t i, n_missed = 0
     for i in range(n):
         scratch[i] = max(1e-12 * fabs(fitted[i]), fabs(y[i] - fitted[i])) * root_weight(w, i)
-    return median_of(scratch, n)
+        n_missed += fabs(y[i] - fitted[i]) > 1e-12 * fabs(fitted[i])
+    if not 0.15 * n < n_missed <= 0.6 * n:
+        return median_of(scratch, n)
+    return select_rank(scratch, n, n - 1 - n_missed // 2)
+
+
+cdef inline bint ends_a_smooth_run(const double* y, Py_ssize_t step) noexcept nogil:
+    """Whether three steps lead up to a row in one direction, each within five times the last."""
+    cdef double near = y[0] - y[step], middle = y[step] - y[2 * step]
+    cdef double far = y[2 * step] - y[3 * step]
+    return 0.2 < near / middle < 5 and 0.2 < middle / far < 5
 
 
 def bisquare(
@@ -103,6 +114,39 @@ def bisquare(
     return found
 
 
+def mixed_order(
+    const double[::1] x not None, const double[::1] y not None,
+    const Py_ssize_t[::1] offsets not None,
+):
+    """Rows in order of x. Ties come in an order that mixes their y, whatever order they had."""
+    found = np.arange(x.shape[0], dtype=INDEX)
+    cdef Py_ssize_t[::1] order = found
+    cdef Py_ssize_t curve, i, first, size
+    cdef Buffer room = Buffer(NULL, 0)
+    cdef Entry* ties
+    with nogil:
+        for curve in range(offsets.shape[0] - 1):
+            first = offsets[curve]
+            while first < offsets[curve + 1]:
+                size = 1
+                while first + size < offsets[curve + 1] and x[first + size] == x[first]:
+                    size += 1
+                if size > 1:
+                    ties = <Entry*>reserve(&room, 2 * size, sizeof(Entry))
+                    for i in range(size):
+                        ties[i] = Entry(y[first + i] + 0.0, first + i)
+                    sort_entries(ties, ties + size, size, 0, 1)
+                    for i in range(size):  # steps of the golden ratio spread the ranks evenly
+                        ties[i].key = (i + 0.5) * 0.6180339887498949
+                        ties[i].key -= <int64_t>ties[i].key
+                    sort_entries(ties, ties + size, size, 0, 1)
+                    for i in range(size):
+                        order[first + i] = ties[i].row
+                first += size
+        release(&room, sizeof(room))
+    return found
+
+
 def screen_rows(
     const double[::1] y not None, const double[::1] w, const Py_ssize_t[::1] offsets not None
 ):
@@ -132,7 +176,10 @@ def screen_rows(
             cap = 4 * median_of(<double*>memcpy(&scratch[first], trust, 8 * n), n)
             for i in range(n):
                 limit = 4.5 * roughness[curve] / root_weight(weights, i) + 2 * min(trust[i], cap)
-                trust[i] = fabs(own[i] - median[i]) <= limit
+                trust[i] = fabs(own[i] - median[i]) <= limit or (
+                    (i >= 3 and ends_a_smooth_run(own + i, -1))
+                    or (i + 3 < n and ends_a_smooth_run(own + i, 1))
+                )
     return found
 
 
@@ -187,7 +234,7 @@ def changed_sides(
     const double[::1] before not None, const double[::1] after not None,
     const Py_ssize_t[::1] offsets not None,
 ):
-    """For each curve, whether the trust in some row has moved by more than a half."""
+    """For each curve, whether a kept row has no trust, or one that was left out has much."""
     found = zero_array(offsets.shape[0] - 1, np.bool_)
     cdef unsigned char[::1] changed = found
     cdef Py_ssize_t curve, i, count
@@ -195,7 +242,7 @@ def changed_sides(
         for curve in range(changed.shape[0]):
             count = 0
             for i in range(offsets[curve], offsets[curve + 1]):
-                count += fabs(after[i] - before[i]) > 0.5
+                count += after[i] == 0 if before[i] else after[i] > 0.5
             changed[curve] = count > 0
     return found
 

@@ -220,6 +220,7 @@ cdef class Search:
                 to_beat = self.trials[self.lowest(0, self.count)].height - SCORE_ROUNDING
                 if self.lowest_plausible(i) < to_beat:
                     self.close_in(i)
+            i += 1
             while self.trials[i].t < end:
                 i += 1
         return self.lowest(0, self.count)

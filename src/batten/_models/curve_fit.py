@@ -265,15 +265,18 @@ class CurveFit(Estimator, ABC, Generic[S]):
         Returns
         -------
         Table
-            A row for each: ``label``, ``n``, ``n_missing``, the smoothing parameter, ``df``,
+            A row for each: ``label``, ``n``, ``n_missing``, the smoothing parameter and
+            whether a search left it ``at_bound``, ``df``,
             ``sigma``, ``rmse`` and ``status``. ``pandas.DataFrame`` and ``polars.DataFrame``
             take it.
         """
+        found = self.selection_
         return Table(
             label=self._many("table").groups.copy(),
             n=self.n_,
             n_missing=self.n_missing_,
             **self._smoothness(),
+            **({"at_bound": found.at_bound} if found and np.ndim(found.at_bound) else {}),
             df=self.df_,
             sigma=self.sigma_,
             rmse=self.rmse_,

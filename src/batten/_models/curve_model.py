@@ -11,7 +11,7 @@ import numpy as np
 from .._errors import BattenWarning
 from .._fitting.piecewise import PiecewiseSolution
 from .._fitting.robust import DISCOUNTED_BELOW
-from .._input.batches import read_weights
+from .._input.batches import by_name, read_weights
 from .._input.columns import as_vector, check_length, read_numbers, read_points, refuse_first
 from .._input.curves import refuse_bad_rows
 from .._input.labels import read_labels
@@ -273,9 +273,11 @@ class CurveModel(CurveFit[S]):
         if not query.on_grid:
             ys = as_vector(ys, "y")[:, None]
         elif ys.shape[1:] != query.shape[1:]:
-            raise ValueError(f"y must have a column for each curve, but it has shape {ys.shape}")
+            raise ValueError(f"Without by=, y needs a column for each curve, but it is {ys.shape}")
+        groups = self.groups_ if query.on_grid else None
+        ys = by_name(y, ys, groups, "y")
         check_length(query.given, ys, "y")
-        w = read_weights(sample_weight, ys)
+        w = read_weights(sample_weight, ys, groups)
         refuse_bad_rows(query.given, ys, w)
         values = self._solution.evaluate(query.x, query.shares, 0, check_threads(self.n_threads))
         curves = np.arange(ys.shape[1]) if query.codes is None else query.codes[:, None]

@@ -82,13 +82,16 @@ class AdditiveModel(Estimator, ABC):
         chosen = [bool(np.isnan(block.lam).any()) and block.df is None for block in solution.blocks]
         left = self.n_ - np.where(chosen, solution.reference_df, solution.edf).sum()
         scale = None if solution.family.known_scale else self.scale_
+        deviance = self.deviance_
+        if not getattr(solution.family, "fixed", True):  # deviances at different θ do not compare
+            deviance = -2 * solution.figures.log_likelihood
         return Footing(
             solution.family.name,
             self.n_,
             solution.figures.weight,
             solution.sample.y,
             left,
-            self.deviance_,
+            deviance,
             scale,
         )
 
@@ -290,7 +293,7 @@ class AdditiveModel(Estimator, ABC):
         y : float or array_like of shape (n,)
             Values of the mean, such as the probability 0.5 for an ED50.
         term : str, optional
-            As in `effect`. By default, the only term that is increasing or decreasing.
+            As in `effect`. By default, the only one that is linear, increasing or decreasing.
         at : mapping, optional
             The value of each other column of the model.
         level : float

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any, cast
 
 import numpy as np
@@ -103,10 +104,15 @@ class PenalizedSpline(SplineModel, RobustModel[BandedSolution]):
             raise ValueError("A robust fit needs all rows at once")
         family = self._family(clock)
         family.wanted = STREAMED_KNOTS if family.wanted is None else family.wanted
-        return with_given_knots(family, typical)
+        placed = with_given_knots(family, typical)
+        if family.given is None and family.ends is FREE and typical is not None:
+            placed.bounds = typical[0], typical[-1]  # the penalty bridges what the rows leave empty
+        return placed
 
     def _solve_on(self, data: Dataset, family: Family, n_threads: int) -> BandedSolution:
         tails = Tails.of_model(self.extrapolate) if self.period is None else Tails.named("periodic")
+        if family.ends is FREE:  # the rows' ranges hold any bounds
+            family = dataclasses.replace(family, bounds=(np.nan, np.nan))
         least_df = 2 if self.period is None else 1
         rule = PenaltyRule.read(self.lam, self.df, self.criterion, self.cv, least_df)
         if shape := Shape.read(self.shape, self.period):
@@ -114,11 +120,13 @@ class PenalizedSpline(SplineModel, RobustModel[BandedSolution]):
                 raise ValueError(f"A curve with extrapolate='constant' cannot be {shape}")
             tails = Tails.named("linear") if tails.rule == "extend" else tails
 
-        def solve(rows: Dataset, cv: Any) -> BandedSolution:
+        def solve(rows: Dataset, rule: PenaltyRule, cv: Any) -> BandedSolution:
             return fit_penalised(rows, family, rule, cv, shape, tails, n_threads)
 
         return (
-            fit_robustly(data, self.cv, solve, n_threads) if self.robust else solve(data, self.cv)
+            fit_robustly(data, rule, self.cv, solve, n_threads)
+            if self.robust
+            else solve(data, rule, self.cv)
         )
 
     def inverse(self, y: Data, level: float = 0.95, kind: str = "confidence") -> Inverse:

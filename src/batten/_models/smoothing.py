@@ -73,13 +73,14 @@ class SmoothingSpline(PiecewiseModel[SmoothingSolution], RobustModel[SmoothingSo
     def _solve(self, data: Dataset, n_threads: int) -> SmoothingSolution:
         rule = PenaltyRule.read(self.lam, self.df, self.criterion, self.cv, least_df=2)
         tails = Tails.of_model(self.extrapolate)
-        if not self.robust:
-            return SmoothingSolution(data, rule, self.cv, tails, n_threads)
-        return fit_robustly(
-            data,
-            self.cv,
-            lambda rows, cv: SmoothingSolution(rows, rule, cv, tails, n_threads),
-            n_threads,
+
+        def solve(rows: Dataset, rule: PenaltyRule, cv: Any) -> SmoothingSolution:
+            return SmoothingSolution(rows, rule, cv, tails, n_threads)
+
+        return (
+            fit_robustly(data, rule, self.cv, solve, n_threads)
+            if self.robust
+            else solve(data, rule, self.cv)
         )
 
     def _describe(self) -> dict[str, str]:

@@ -44,7 +44,8 @@ def anova(*fits: Any) -> Table:
         A row for each fit, with ``model``, ``residual_df``, ``rss``, and against the row before
         ``df``, ``sum_sq``, ``F`` and ``p``. Every test takes the scale from the largest fit. Beyond
         the Gaussian family the sums are ``deviance`` and ``change``, and where the scale is known
-        the test is χ² and there is no ``F``.
+        the test is χ² and there is no ``F``. With θ estimated, ``deviance`` is minus twice the
+        log likelihood.
     """
     from scipy.special import chdtrc, fdtrc
 

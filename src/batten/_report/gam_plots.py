@@ -58,7 +58,11 @@ def _own_rows(solution: AdditiveSolution, number: int) -> list[NDArray[Any]]:
 
 
 def _label_effect(ax: Axes, solution: AdditiveSolution) -> None:
-    scales = {"identity": "effect", "log": "effect on the log", "logit": "effect on the log odds"}
+    scales = {
+        "identity": "effect",
+        "log": "effect on the log of the mean",
+        "logit": "effect on the log odds",
+    }
     ax.set_ylabel(scales[solution.family.link_name])
     ax.axhline(0, color="0.7", linewidth=0.8, zorder=0)
 
@@ -81,6 +85,8 @@ def _draw_curve(ax: Axes, solution: AdditiveSolution, number: int, level: float)
         transform=ax.get_xaxis_transform(),
     )
     label_x_axis(ax, variable.name, variable.clock)
+    if not variable.clock:
+        ax.locator_params("x", nbins=5)
     _label_effect(ax, solution)
 
 

@@ -113,15 +113,21 @@ def _check(solution: AdditiveSolution) -> list[str]:
             notes.append(
                 f"Smooths by {key} are centred: factor({key!r}) would give its levels their means"
             )
-        if not block.can_grow or not np.isnan(block.lam).all() or block.df is not None:
+        if (
+            not block.can_grow
+            or not np.isnan(block.lam).all()
+            or block.df is not None
+            or block.shape
+        ):
             continue
         pattern = False
         if block.kind == "s" and encoding.level is None and encoding.scale is None:
             # Residuals should average out within bins that are much finer than the knots.
-            order = np.argsort(solution.sample.values[block.variables[0]], kind="stable")
-            n_bins, spread = min(4 * block.size, len(order) // 5), np.mean(residuals**2)
-            bins = np.array_split(residuals[order], max(n_bins, 1))
-            statistic = sum(len(b) * b.mean() ** 2 for b in bins) / spread if spread else 0
+            x, spread = solution.sample.values[block.variables[0]], np.mean(residuals**2)
+            bins = np.sort(x).searchsorted(x) * min(4 * block.size, len(x) // 5) // len(x)
+            counts, sums = np.bincount(bins), np.bincount(bins, residuals)
+            statistic = (sums**2 / np.maximum(counts, 1)).sum() / spread if spread else 0
+            n_bins = np.count_nonzero(counts)
             pattern = n_bins > block.size and bool(chdtrc(n_bins - 1, statistic) < 1e-3)
         if pattern or edf > 0.9 * block.size:
             sign = (

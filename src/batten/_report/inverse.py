@@ -23,7 +23,7 @@ class Inverse(NamedTuple):
         the value for a stretch, this is the start.
     lower, upper : float or ndarray
         The stretch around `x` over which the band holds the value. It is infinite (NaT for times)
-        on a side where that goes on to the end of the data.
+        on a side where that goes on to the end of the data, and NaN if the band never holds it.
     """
 
     x: Any
@@ -45,12 +45,13 @@ def invert(band_at: Callable[[Floats], Band], ends: Floats, targets: Floats, ris
 
     first, last = (rise * (band_at(end).mean - targets) for end in (low, high))
     x = crossing(low, high, lambda band: rise * (band.mean - targets) >= 0)
-    x = np.where((first <= 0) & (last >= 0), x, np.nan)
+    reached = (first <= 0) & (last >= 0)  # if not, x is at the nearer end
 
     def excludes(band: Band) -> Any:
         return (band.lower > targets) | (band.upper < targets)
 
-    limits = []
+    limits, there = [], band_at(x)
+    unknown = np.isnan(there.se + targets) | (excludes(there) & ~reached)
     for end, unbounded in (low, -np.inf), (high, np.inf):
         inside, outside = x, np.full(x.shape, np.nan)
         for share in _STEPS_OUTWARD[1:]:
@@ -59,5 +60,5 @@ def invert(band_at: Callable[[Floats], Band], ends: Floats, targets: Floats, ris
             outside = np.where(open_ & excludes(band_at(at)), at, outside)
             inside = np.where(np.isnan(outside), at, inside)
         limit = np.where(np.isnan(outside), unbounded, crossing(inside, outside, excludes))
-        limits.append(np.where(np.isnan(band_at(x).se), np.nan, limit))
-    return Inverse(x, *limits)
+        limits.append(np.where(unknown, np.nan, limit))
+    return Inverse(np.where(reached, x, np.nan), *limits)

@@ -297,7 +297,24 @@ cdef class LocalCurves:
         else:
             value = n - df[0] * (df_cost(n) if criterion == AUTO else 1)
             value = gcv_score(n, self.squared_misses(False, NULL), value if value > 1e-6 else 0)
+            if criterion == AUTO and self.swings_in_gaps(share):
+                value *= 1.25
         return settle_score(value, self.rounding * self.weight / n) / self.w_scale
+
+    cdef int swings_in_gaps(self, double share) except -1 nogil:
+        """Scores see only the data's own x. In a gap, a narrow window can extrapolate."""
+        cdef double targets[400]
+        cdef const double* x = self.job.points.x
+        cdef Py_ssize_t i, k, count = 0, n = self.job.points.n
+        for i in range(1, n):
+            for k in range(3 * (x[i] - x[i - 1] > 0.01 * (x[n - 1] - x[0]))):
+                targets[count], count = x[i - 1] + (k + 1) * (x[i] - x[i - 1]) / 4, count + 1
+        self.aim(share, False, targets, count, 0, False)
+        self.run()
+        for i in range(count):
+            if self.job.leverage[i] * self.weight > 10 * self.n:
+                return True
+        return False
 
     cdef double held_out_loss(
         self, double share, const int32_t[:, ::1] labels, Py_ssize_t n_folds

@@ -81,9 +81,10 @@ cdef class SplineResults:
         cdef lanes* room = self.fitter.room_for_curves(2 * self.space.width + 1)
         self.curve = self.fitter.trace(room)
         if self.shape is not None and not self.shape.holds(self.space, self.curve):
-            self.shape.impose(self.space, &self.fitter.total, self.fitter.beta)
+            self.shape.impose(self.space, &self.fitter.total, self.fitter.weight, self.fitter.beta)
             rss = self.fitter.rss + sum_of_squares(&self.fitter.data, self.fitter.beta)
             self.fitter.trace(room)
+            df = lanes_min(df, splat(self.shape.reduced.n))
         cdef Py_ssize_t first = self.n_rows
         if self.fitter.inherited and curve == self.last_curve + 1 and lam == self.last_lam:
             self.repeat_rows(self.last_first)

@@ -10,6 +10,7 @@ cdef class ShapeSolver:
 
     cdef int asked_rise, rise, bend
     cdef Py_ssize_t n, flat_end
+    cdef double most  # a square's weight, beyond which its rounding would outweigh the data
     cdef Band reduced
     cdef double* places
     cdef double* trial
@@ -59,7 +60,7 @@ cdef class ShapeSolver:
         self.column = <Py_ssize_t*>(self.places + 4 * n)
         self.active = <unsigned char*>memset(self.places + 5 * n, 0, n)
         self.free = <lanes*>reserve(&self.buffers[1], n + space.width, sizeof(lanes))
-        self.reduced.width = space.width
+        self.reduced.n, self.reduced.width = n, space.width
         self.reduced.rows = zeroed_lanes(&self.buffers[2], band_size(n, space.width))
         for i in range(n):
             total = 0
@@ -115,7 +116,8 @@ cdef class ShapeSolver:
                 x[self.column[i] - first + 1] += entry * self.share[i]
             for i in range(self.reduced.n - first, width):
                 x[i] = splat(0)
-            excess += add_square(&self.reduced, first, row[0], x, row[1])
+            entry = lanes_min(row[0], splat(self.most))
+            excess += add_square(&self.reduced, first, entry, x, row[1])
         back_substitute(&self.reduced, self.free)
         for i in range(self.n):
             entry = self.free[self.column[i]]
@@ -134,9 +136,10 @@ cdef class ShapeSolver:
             miss = self.best[j] - row[LANES]
             for i in range(j + 1, min(j + total.width, self.n)):
                 miss += row[(1 + i - j) * LANES] * self.best[i]
-            gradient[j] += row[0] * miss
+            miss *= min(row[0], self.most)
+            gradient[j] += miss
             for i in range(j + 1, min(j + total.width, self.n)):
-                gradient[i] += row[0] * miss * row[(1 + i - j) * LANES]
+                gradient[i] += miss * row[(1 + i - j) * LANES]
         for step in range(1, self.n):
             k = step if self.flat_end else self.n - 1 - step
             j = k - 1 if self.flat_end else k + 1
@@ -147,12 +150,15 @@ cdef class ShapeSolver:
                 found, lowest = k, multiplier
         return found
 
-    cdef int impose(self, SplineSpace space, const Band* total, lanes* beta) except -1 nogil:
+    cdef int impose(
+        self, SplineSpace space, const Band* total, double weight, lanes* beta
+    ) except -1 nogil:
         """Replace the minimum `beta` of the squares in `total` by the least that has the shape."""
         cdef Py_ssize_t i, k, blocking
         cdef double excess = 0, least, reach, before, after
         cdef bint violated = True
         self.prepare(space)
+        self.most = 1e13 * weight
         for i in range(self.n):
             self.trial[i] = lane(beta + i)[0]
         while violated:  # this only adds constraints, and so soon finds a feasible start
