@@ -9,8 +9,8 @@ import numpy as np
 
 import batten as bt
 
-from .cases.additive import table
 from .harness import show_time
+from .suites.data import table
 
 
 def one_curve(model, n, shuffled=False, weighted=False):

@@ -7,25 +7,9 @@ import numpy as np
 import batten as bt
 
 from ..harness import Call, Case, RCall
+from ..suites.data import table
 
 CHECKED = 2_000
-
-
-def table(n, n_columns=4, family="gaussian"):
-    """Gu and Wahba's four functions, repeated as needed: X, the true η and y."""
-    rng = np.random.default_rng(0)
-    x = rng.random((n, n_columns))
-    shapes = [
-        lambda v: 2 * np.sin(np.pi * v),
-        lambda v: np.exp(2 * v),
-        lambda v: v**11 * (10 * (1 - v)) ** 6 / 5 + 1e4 * v**3 * (1 - v) ** 10,
-        lambda v: 0 * v,
-    ]
-    eta = sum(shapes[j % 4](x[:, j]) for j in range(n_columns))
-    eta = 1.3 * (eta - eta.mean()) / eta.std()
-    if family == "gaussian":
-        return x, eta, eta + rng.standard_normal(n)
-    return x, eta, 1.0 * (rng.random(n) < 1 / (1 + np.exp(-eta)))
 
 
 def case(title, x, eta, y, family, terms, formula, gamrs_terms=None):

@@ -9,16 +9,9 @@ from scipy.interpolate import make_lsq_spline, make_smoothing_spline
 import batten as bt
 
 from ..harness import Call, Case, RCall
+from ..suites.data import waves
 
 CHECKED = 200
-
-
-def waves(n, m, shared=False):
-    """x, the true curves and y, each with a row for each curve."""
-    rng = np.random.default_rng(0)
-    x = np.tile(np.linspace(0, 1, n), (m, 1)) if shared else np.sort(rng.random((m, n)))
-    truth = np.sin(rng.uniform(3, 12, (m, 1)) * x + rng.uniform(0, 6, (m, 1)))
-    return x, truth, truth + 0.3 * rng.standard_normal((m, n))
 
 
 def ours(model, x, *arguments, **keywords):

@@ -1,6 +1,6 @@
 import batten as bt
 
-from ..cases.additive import table
+from .data import table
 
 
 class FourSmooths:

@@ -2,7 +2,7 @@ import numpy as np
 
 import batten as bt
 
-from ..cases.batches import waves
+from .data import waves
 
 
 class ManyCurves:

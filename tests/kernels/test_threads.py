@@ -10,8 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_info
 
 from batten._kernels import kernels
+from batten._kernels.blas import serial_blas
 from batten._kernels.threads import default_threads, run_tasks
 from tests.samples import MODELS, wave
 
@@ -44,6 +46,27 @@ def two_tasks_meet():
     barrier = threading.Barrier(2, timeout=30)
     run_tasks(lambda _: barrier.wait(), 2, 2)
     return not barrier.broken
+
+
+def test_blas_is_limited_and_restored_by_any_thread():
+    def blas_threads():
+        return [found["num_threads"] for found in threadpool_info() if found["user_api"] == "blas"]
+
+    def within():
+        with serial_blas():
+            return blas_threads()
+
+    within()
+    usual = blas_threads()
+    with ThreadPoolExecutor(1) as other:
+        assert set(other.submit(within).result()) == {1}
+        first, last = serial_blas(), serial_blas()
+        first.__enter__()
+        other.submit(last.__enter__).result()
+        first.__exit__(None, None, None)
+        assert set(blas_threads()) == {1}
+        other.submit(last.__exit__, None, None, None).result()
+        assert blas_threads() == usual
 
 
 def test_a_failing_task_stops_the_rest():

@@ -7,6 +7,7 @@ from scipy import stats
 from scipy.interpolate import CubicSpline
 
 import batten as bt
+from batten._report.bands import simultaneous_multiplier
 from tests.oracles import smoothing_problem
 from tests.samples import MODELS, messy_wave
 
@@ -35,3 +36,13 @@ def test_simultaneous_band_holds_posterior_draws(deriv, most):
     band = fit.band(GRID[1:-1], deriv=deriv, kind="simultaneous")
     held = (np.abs(errors.T) <= band.upper - band.mean).all(axis=1).mean()
     assert 0.945 <= held <= most
+
+
+@pytest.mark.parametrize("level", [0.01, 0.5, 0.95, 0.999999])
+def test_the_simultaneous_multiplier_solves_the_tube_formula(level):
+    nu, length, parts = (
+        axis.ravel() for axis in np.meshgrid([0.6, 3, 40, 1e7], [0, 0.1, 9, 1e5], [1.0, 1e4])
+    )
+    c = simultaneous_multiplier(level, nu, length, parts)
+    chance = 2 * parts * stats.t.sf(c, nu) + length / np.pi * np.exp(-nu / 2 * np.log1p(c * c / nu))
+    assert_allclose(chance, 1 - level, rtol=1e-6)

@@ -41,9 +41,9 @@ class PolynomialBasis(Basis):
         self._recurrence, norm = [], 0.0
         for _ in range(degree):  # Stieltjes' three-term recurrence
             following = shifted * column - norm * before
-            mean = following @ column
+            mean = (following * column).sum()  # BLAS would round by its thread count
             following -= mean * column
-            norm = float(np.linalg.norm(following))
+            norm = float(np.sqrt((following * following).sum()))
             before, column = column, following / norm
             self._recurrence.append((mean, norm))
 
@@ -108,8 +108,8 @@ class GaussianBasis(Basis):
 
     def _design(self, x: Floats, deriv: int) -> Floats:
         # Beyond 40 widths a bump is zero, and its Hermite factor must not overflow.
-        z = np.clip((x[:, None] - self._centers) / self.width_, -40, 40)
-        bumps = np.exp(-z * z / 2)
+        z = np.clip((x - self._centers[:, None]) / self.width_, -40, 40).T
+        bumps = np.exp(-0.5 * z * z)
         if deriv:
             hermite = np.polynomial.HermiteE.basis(check_integer(deriv, "deriv", 0, 50))
             bumps *= hermite(z) * np.float64(-1 / self.width_) ** deriv

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +15,12 @@ from .._input.columns import refuse_first
 from .._input.curves import Curves, Dataset
 from .._input.parameters import check_integer
 from .._kernels import kernels
+from .._kernels.blas import serial_blas
+from .._kernels.threads import run_tasks
 from .._spline.pieces import Tails
 from .._typing import Flags, Floats, Indices
 from .joined import JoinedSolution
-from .solution import Solution, running_total
+from .solution import Solution
 
 _BLOCK_ENTRIES = 1 << 16
 
@@ -72,7 +76,8 @@ class DenseSolution(Solution):
         elif rows.repeats is not None and len(status) > 1 and rows.repeats[1:].all():
             triangles = self._factor_shared(rows, status)
         else:
-            triangles = self._factor(data, status)
+            with self._blas_for(len(rows.x)):
+                triangles = self._factor(data, status)
         total_weight = triangles[:, 0, 0] ** 2
         triangles[status != 0] = np.eye(self.width + 2)
         triangles, dropped = self._drop_redundant(triangles)
@@ -92,6 +97,10 @@ class DenseSolution(Solution):
                 f"On these x, {listed} can be made from the constant and the basis functions "
                 "before, and so get the coefficient 0",
             )
+
+    def _blas_for(self, n_rows: int) -> Any:
+        """BLAS's own threads would change the last bits, and only small jobs never get them."""
+        return serial_blas(self.width) if n_rows * self.width > 4000 else contextlib.nullcontext()
 
     def _prepare(self, basis: Basis | None, n_curves: int) -> list[str]:
         self.basis, names = basis, basis._names() if basis else []
@@ -207,66 +216,83 @@ class DenseSolution(Solution):
             return np.column_stack([0 * intercept, slopes + intercept[:, None]])
         return np.column_stack([intercept, slopes])
 
-    def _rows_at(self, x: Floats, curves: Indices, numbers: Indices, deriv: int) -> Floats:
-        """[1, centred columns] of the given curve at each x, tails included."""
+    def _rows_at(self, x: Floats, curves: Any, numbers: Indices, deriv: int) -> Floats:
+        """The centred columns of the given curve at each x, tails included."""
         low, high = self._ends[curves].T
-        outside = (x < low) | (x > high)
-        if self.tails.rule == "raise":
-            bad = np.zeros(numbers.max() + 1, np.bool_), np.zeros(numbers.max() + 1)
-            bad[0][numbers], bad[1][numbers] = outside, x
-            refuse_first(*bad, "x", "must lie within the data when extrapolate='raise'")
-        at = x + 0 * low if self.tails.rule == "extend" else np.clip(x, low, high)
-        design = self._design(at, deriv, numbers)
-        if self.tails.rule == "linear" and deriv == 0 and outside.any():
-            slopes = self._design(at[outside], 1, numbers[outside])
-            design[outside] += slopes * (x - at)[outside, None]
-        if deriv >= self.tails.terms:
-            design[outside] = np.nan if self.tails.terms < 0 else 0
-        if deriv:
-            return np.column_stack([np.zeros(len(x)), design])
-        return np.column_stack([np.ones(len(x)), design - self.centres[curves]])
+        if self.tails.rule == "extend":
+            design = self._design(x + 0 * low, deriv, numbers)
+        else:
+            outside, at = (x < low) | (x > high), np.clip(x, low, high)
+            design = self._design(at, deriv, numbers)
+            if self.tails.rule == "linear" and deriv == 0 and outside.any():
+                slopes = self._design(at[outside], 1, numbers[outside])
+                design[outside] += slopes * (x - at)[outside, None]
+            if deriv >= self.tails.terms:
+                design[outside] = np.nan if self.tails.terms < 0 else 0
+        if deriv == 0:
+            design -= self.centres[curves]
+        return design
 
     def _times(
-        self, matrices: Floats, x: Floats, shares: Indices | None, deriv: int
-    ) -> Iterator[tuple[Indices, Floats]]:
-        """Block by block: each point's curve, and its row times that curve's matrix."""
+        self,
+        matrices: Floats,
+        x: Floats,
+        shares: Indices | None,
+        deriv: int,
+        n_threads: int,
+        finish: Callable[[Any, Floats], Any],
+    ) -> list[Any]:
+        """What `finish` makes of each block: its points' curves, and their rows times matrices."""
         refuse_first(np.isinf(x), x, "x", "must be finite")
-        starts = np.arange(len(matrices) + 1) * len(x) if shares is None else shares
-        step = self._block_rows if len(matrices) == 1 else max(1, (1 << 20) // matrices[0].size)
-        yield np.empty(0, np.intp), np.empty((0, matrices.shape[2]))
-        for first in range(0, starts[-1], step):
-            places = np.arange(first, min(first + step, starts[-1]))
-            curves = np.searchsorted(starts, places, "right") - 1
+        if self.tails.rule == "raise":  # only a lone curve has this rule
+            outside = (x < self._ends[0, 0]) | (x > self._ends[0, 1])
+            refuse_first(outside, x, "x", "must lie within the data when extrapolate='raise'")
+        starts, lone = (
+            np.arange(len(matrices) + 1) * len(x) if shares is None else shares,
+            len(matrices) == 1,
+        )
+        step = self._block_rows if lone else max(1, (1 << 20) // matrices[0].size)
+        found: list[Any] = [None] * max(-(-starts[-1] // step), 1)
+
+        def fill(block: int) -> None:
+            places = np.arange(block * step, min((block + 1) * step, starts[-1]))
+            curves = 0 if lone else np.searchsorted(starts, places, "right") - 1
             numbers = places - starts[curves] if shares is None else places
-            rows = self._rows_at(x[numbers], curves, numbers, deriv)
-            if len(matrices) == 1:
-                yield curves, rows @ matrices[0]
-            else:
-                yield curves, np.einsum("ij,ijk->ik", rows, matrices[curves])
+            rows, own = self._rows_at(x[numbers], curves, numbers, deriv), matrices[curves]
+            product = rows @ own[1:] if lone else np.einsum("ij,ijk->ik", rows, own[:, 1:])
+            found[block] = finish(curves, product + own[..., 0, :] * (deriv == 0))
+
+        with self._blas_for(starts[-1]):
+            run_tasks(fill, len(found), n_threads if len(found) > 1 else 1)
+        return found
 
     def evaluate(self, x: Floats, shares: Indices | None, deriv: int, n_threads: int) -> Floats:
         """The curves, or a derivative."""
-        blocks = self._times(self.weights, x, shares, deriv)
-        return np.concatenate([v[:, 0] + (0 if deriv else self.level[c]) for c, v in blocks])
+        level = self.level * (deriv == 0)
+        return np.concatenate(
+            self._times(self.weights, x, shares, deriv, n_threads, lambda c, v: v[:, 0] + level[c])
+        )
 
     def unit_errors(self, x: Floats, shares: Indices | None, deriv: int, n_threads: int) -> Floats:
         """The standard errors of `evaluate`, for σ = 1."""
-        blocks = self._times(self.error_factor, x, shares, deriv)
-        return np.concatenate([np.sqrt(np.einsum("ij,ij->i", rows, rows)) for _, rows in blocks])
+
+        def lengths(_: Any, rows: Floats) -> Any:
+            return np.sqrt(np.einsum("ij,ij->i", rows, rows))
+
+        return np.concatenate(self._times(self.error_factor, x, shares, deriv, n_threads, lengths))
 
     def tube(self, deriv: int, n_threads: int) -> tuple[Floats, Floats]:
         """The path's length along a fine grid, which takes in any jumps."""
-        grid, lengths = self.grid(self.resolution), np.zeros(len(self.level))
-        shares = running_total(np.full(len(grid), self.resolution))
-        last_curve, last_row = np.empty(0, np.intp), np.empty((0, self.width + 1))
-        for curves, path in self._times(self.error_factor, grid.ravel(), shares, deriv):
-            moves = path.any(axis=1)
-            path = path[moves] / np.linalg.norm(path[moves], axis=1, keepdims=True)
-            curves, path = np.r_[last_curve, curves[moves]], np.vstack([last_row, path])
-            cosines = np.minimum(np.abs(np.einsum("ij,ij->i", path[1:], path[:-1])), 1)
-            angles = np.where(curves[1:] == curves[:-1], np.arccos(cosines), 0)
-            lengths += np.bincount(curves[1:], angles, len(lengths))
-            last_curve, last_row = curves[-1:], path[-1:]
+        lengths = np.zeros(len(self.level))
+        for curve, grid in enumerate(self.grid(self.resolution)):
+            if self.statistics[curve, 0] == 0:
+                factor = self.error_factor[curve]
+                path = self._rows_at(grid, curve, np.arange(len(grid)), deriv) @ factor[1:]
+                path += factor[0] * (deriv == 0)
+                path = path[path.any(axis=1)]
+                path /= np.linalg.norm(path, axis=1, keepdims=True)
+                cosines = np.abs(np.einsum("ij,ij->i", path[1:], path[:-1]))
+                lengths[curve] = np.arccos(np.minimum(cosines, 1)).sum()
         return lengths, np.ones(len(lengths))
 
     @property

@@ -111,6 +111,7 @@ class TermBuilder:
         sums_of: Callable[[Encoding, Any], Floats],
     ) -> None:
         self.sums_of = sums_of
+        self.sums: Floats | None = None
         self.term, self.own, self.by, self.variables, self.values = term, own, by, variables, values
         self.label = f"{term.kind}({','.join(variables[number].name for number in own)})"
         self.levels = None if by is None else variables[by].levels
@@ -204,7 +205,13 @@ class TermBuilder:
         placed = [self._place(*given) for given in zip(self.own, *each, strict=True)]
         copies = 1 if self.levels is None else len(self.levels)
         check_size(copies * math.prod(len(knots) for knots, _ in placed), self.label)
-        return [cubic_space(knots, periodic, len(placed) > 1) for knots, periodic in placed]
+        sums_of = None if len(placed) > 1 else lambda margin: self._sums([margin])
+        return [cubic_space(knots, periodic, sums_of) for knots, periodic in placed]
+
+    def _sums(self, margins: list[Margin]) -> Floats:
+        if self.sums is None:
+            self.sums = self.sums_of(Encoding(margins, self.own), self.values)
+        return self.sums
 
     def _place(self, number: int, k: Any, period: Any, given: Any) -> tuple[Floats, bool]:
         x, clock = self.values[number], self.variables[number].clock
@@ -246,7 +253,7 @@ class TermBuilder:
         penalties = np.array([s.penalty[own] for s, own in zip(spaces, places, strict=True)]).T
         lam = self._fixed_lam(len(spaces))
         if self.by is None or self.levels is not None:
-            means = self.sums_of(encoding, self.values) @ directions
+            means = self._sums(encoding.margins) @ directions
             shares = means[1:] / means[0]
             directions = directions[:, 1:] - directions[:, :1] * shares
             values, penalties = values[:, 1:] - values[:, :1] * shares, penalties[1:]

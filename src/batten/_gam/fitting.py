@@ -165,7 +165,7 @@ class Fitter:
         if split and self.point.deviance < 1e-3 * self.start.deviance + 1:
             escaping = self.rows.escaping(self.family, self.point.beta).figures[1]
             if escaping == self.n_rows:
-                return self.point.beta
+                return np.asarray(self.point.beta)
         # A smooth can dive through a long stretch without events, and lower λ as it goes.
         point = self.point
         if self.softenings or np.abs(point.beta[1:]).max(initial=0) < 15:

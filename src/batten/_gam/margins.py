@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -110,11 +111,12 @@ def dense_rows(packed: tuple[Any, ...]) -> Floats:
     return rows
 
 
-def cubic_space(knots: Floats, periodic: bool, by_values: bool) -> Space:
+def cubic_space(knots: Floats, periodic: bool, sums_of: Callable[[Margin], Floats] | None) -> Space:
     """Natural or periodic cubic splines, as combinations of the plain B-splines on their knots.
 
-    The directions are orthonormal in their values at the knots if `by_values`, as a tensor
-    product's penalties need. Otherwise they are so in B-splines, which suits uneven knots better.
+    Without `sums_of`, the directions are orthonormal in their values at the knots, as a tensor
+    product's penalties need. With it they are so in B-splines scaled by their sums over the rows,
+    which keeps the normal equations well conditioned however uneven x is.
     """
     k = len(knots)
     breaks, first, series = kernels.SplineSpace().build(FREE, 3, knots).as_pieces()
@@ -122,17 +124,16 @@ def cubic_space(knots: Floats, periodic: bool, by_values: bool) -> Space:
         first, series = k - 2 - first, series[:, ::-1]
     taylor = np.zeros((4, k, k + 2))
     taylor[:, np.arange(k)[:, None], first[:, None] + np.arange(4)] = series.transpose(2, 0, 1)
-    # The conditions at the ends decide some coefficients from the `free` ones.
+    margin = PiecewiseMargin.of(breaks, first, series, "periodic" if periodic else "linear")
+    # The conditions at the ends decide some coefficients from the free ones.
     if periodic:
-        conditions, free = taylor[:3, 0] - taylor[:3, -1], slice(0, k - 1)
-        conditions /= np.abs(conditions).max(axis=1, keepdims=True)
-        allowed = np.vstack(
-            [np.eye(k - 1), -np.linalg.solve(conditions[:, -3:], conditions[:, free])]
-        )
+        conditions, decided = taylor[:3, 0] - taylor[:3, -1], [k - 1, k, k + 1]
     else:
-        allowed, free = np.eye(k + 2, k, -1), slice(1, k + 1)
-        allowed[0] = -taylor[2, 0, free] / taylor[2, 0, 0]
-        allowed[-1] = -taylor[2, -1, free] / taylor[2, -1, -1]
+        conditions, decided = taylor[2, [0, -1]], [1, k]
+    conditions /= np.abs(conditions).max(axis=1, keepdims=True)
+    free = [j for j in range(k + 2) if j not in decided]
+    allowed = np.eye(k + 2)[:, free]
+    allowed[decided] = -np.linalg.solve(conditions[:, decided], conditions[:, free])
     size = allowed.shape[1]
     values = taylor[0, :size] @ allowed
     # On a piece, ∫f″² is h times the squares of f″ at the middle and of its rise over √12.
@@ -140,21 +141,22 @@ def cubic_space(knots: Floats, periodic: bool, by_values: bool) -> Space:
     rise = 6 * h * taylor[3, :-1]
     root = np.concatenate([2 * taylor[2, :-1] + rise / 2, rise / 12**0.5]) @ allowed
     root *= np.sqrt(np.concatenate([h, h]))
-    if by_values:
-        inverse = np.linalg.inv(values)
-        allowed, root, values, line = allowed @ inverse, root @ inverse, np.eye(size), knots
+    if sums_of is None:
+        change, constant, line = np.linalg.inv(values), np.ones(size), knots - knots[0]
     else:
-        padded = np.concatenate([knots[:1], knots, knots[-1:]]) - knots[0]
-        line = (padded[:-2] + padded[1:-1] + padded[2:]) / 3  # Greville's abscissae
+        sums = sums_of(margin) @ np.abs(allowed)
+        constant = np.where(sums > 0, np.maximum(sums / sums.max(), 1e-8), 1)
+        padded = np.concatenate([knots[:1], knots[:1], knots, knots[-1:], knots[-1:]]) - knots[0]
+        greville = (padded[:-2] + padded[1:-1] + padded[2:]) / 3
+        change, line = np.diag(1 / constant), greville[free] * constant
 
-    _, sizes, directions = np.linalg.svd(root, full_matrices=False)
+    _, sizes, directions = np.linalg.svd(root @ change, full_matrices=False)
     directions, penalty = directions[::-1].T.copy(), np.maximum(sizes[::-1], 1e-16 * sizes[0]) ** 2
-    directions[:, 0], penalty[0] = size**-0.5, 0
+    directions[:, 0], penalty[0] = constant / np.sqrt(constant @ constant), 0
     if not periodic:
-        line = line - line[0]
-        line -= line.sum() / size
+        line = line - (line @ directions[:, 0]) * directions[:, 0]
         directions[:, 1], penalty[1] = line / np.sqrt(line @ line), 0
-    margin = PiecewiseMargin.of(breaks, first, series, "periodic" if periodic else "linear")
+    directions = change @ directions
     return Space(margin, allowed @ directions, penalty, values @ directions)
 
 

@@ -27,6 +27,7 @@ from .variables import Variable, Variables, finite_or_missing, missing_rows
 from .working import Point
 
 MOST_SAMPLED_ROWS = 5_000
+MOST_INFLATION = 1e12  # of a coefficient's variance, by which normal equations magnify rounding
 
 
 @dataclass(slots=True, eq=False)
@@ -148,6 +149,8 @@ class AdditiveSolution:
             values = [np.where(missing, np.nan, 1.0 * (derivs[0] == 1))]
             encoding = dataclasses.replace(encoding, centre=0.0)
         alone = dataclasses.replace(block, encoding=0, level=None)
+        if block.kind == "s" and derivs[0] > 1:  # lines do not bend, so keep their rounding out
+            alone.transform = np.asarray(block.transform) * block.penalties[:, :1].any(axis=1)
         by_number = dict(zip(block.variables, values, strict=True))
         return self._evaluate(
             [encoding], [alone], self.places[number], by_number, missing, True, 1, derivs
@@ -330,6 +333,17 @@ def solve(
     )
     if fitter.softenings:
         solution.notes.append(_describe_separation(solution, fitter))
+    inflation = covariance.diagonal() * (point.model.gram.diagonal() + point.ridge)
+    if not inflation.max() < MOST_INFLATION:
+        worst = next(
+            b
+            for b, own in zip(solution.blocks, solution.places, strict=True)
+            if own.stop > max(inflation.argmax(), 1)
+        )
+        solution.notes.append(
+            f"{worst.label} is so nearly undetermined that the fit has lost most of its digits. If "
+            "a few of its values lie very far from the rest, transform it, as by a logarithm"
+        )
     if not figures.converged:
         solution.notes.append(
             "The search for λ did not converge: this is the best fit that it reached"
@@ -349,9 +363,9 @@ def _appraise(fitter: Fitter, n_missing: int) -> tuple[Point, Figures]:
         sums = fitter.rows.appraise(family, point.beta, likeliest)
         deviance, pearson, skew, squared_error, saturated = sums.figures
         if sums.gram is not None:
-            point = Point(
-                dataclasses.replace(point.model, gram=sums.gram, constraints=None), point.rho
-            )
+            model = dataclasses.replace(point.model, gram=sums.gram, constraints=None)
+            expected = Point(model, point.rho)
+            point = expected if np.isfinite(expected.value) else point
     scale, left = 1.0, n - point.df
     if not family.known_scale:  # Fletcher's (2012) correction of Pearson's estimate
         scale = pearson / left / (1 + max(skew / n, -0.9)) if left > 1e-8 * n else np.nan

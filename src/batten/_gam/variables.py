@@ -69,7 +69,8 @@ def missing_rows(columns: list[NDArray[Any]], names: Sequence[str] = ()) -> Flag
         if len(column) != len(missing):
             first, other = (names[0], names[place]) if names else ("One column", "another")
             raise ValueError(
-                f"{first} has {len(missing)} rows, but {other} has {len(column)}: lengths must match"
+                f"{first} has {len(missing)} rows, but {other} has {len(column)}: "
+                "lengths must match"
             )
         missing |= np.isnan(column) if column.dtype.kind == "f" else column == -1
     return missing

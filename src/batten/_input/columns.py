@@ -69,10 +69,10 @@ def column_name(values: Data, default: str) -> str:
     """The label of a series, or of a frame's only column."""
     if type(values) is np.ndarray:
         return default
-    columns = getattr(values, "column_names", getattr(values, "columns", None))
-    if columns is None:
-        name = getattr(values, "name", None)
+    if hasattr(type(values), "name"):  # asking the type is much quicker than asking a series
+        name = values.name
     else:
+        columns: Any = getattr(values, "column_names", getattr(values, "columns", ()))
         name = columns[0] if len(columns) == 1 else None
     return default if name is None or name == "" else str(name)
 
@@ -103,7 +103,7 @@ def _unwrap(values: Data, name: str) -> tuple[NDArray[Any], TimeKind | None]:
         return _unmask(values, name)
     if isinstance(values, list | tuple | range | numbers.Number | np.generic):
         return _from_sequence(values, name)
-    if hasattr(values, "tocsr"):
+    if hasattr(type(values), "tocsr"):
         raise TypeError(f"{name} is a sparse matrix, but dense data is required")
 
     from .frames import from_frame_library

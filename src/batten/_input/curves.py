@@ -67,7 +67,7 @@ class Curves:
         )
 
     def order(self) -> Indices:
-        """A lone curve's rows in order of x, as a stable argsort gives them but sooner."""
+        """The rows in order of curve and x, as a stable argsort gives them but sooner."""
         numbered = Curves(self.x, np.arange(len(self.x), dtype=float), None, self.offsets)
         return numbered.sorted(1)[0].y.astype(np.intp)
 

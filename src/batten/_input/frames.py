@@ -13,8 +13,9 @@ from .._typing import Data
 
 def from_frame_library(values: Data) -> tuple[NDArray[Any], bool]:
     """The values, and whether they are instants that had a time zone and are now in UTC."""
-    if isinstance(getattr(values, "dtype", None), np.dtype):
-        return np.asarray(values), False
+    dtype = getattr(values, "dtype", None)
+    if isinstance(dtype, np.dtype) or _is_float(dtype):
+        return np.asarray(values.to_numpy() if hasattr(type(values), "to_numpy") else values), False
     if (
         hasattr(values, "dtypes")
         and hasattr(values, "columns")

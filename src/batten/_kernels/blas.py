@@ -34,6 +34,12 @@ def _libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _end(limiter: Any) -> None:
+    """Restore a limit. Until a block ends, threadpoolctl ignores all threads but its setter."""
+    with limiter:
+        pass
+
+
 @contextmanager
 def serial_blas(order: int = 0) -> Iterator[None]:
     """Within this, matrices of a given order are worked on by the calling thread alone."""
@@ -43,6 +49,7 @@ def serial_blas(order: int = 0) -> Iterator[None]:
     with _limit.lock:
         if _limit.holders == 0:
             _limit.limiter = _libraries().limit(limits=1)
+            _end(_libraries().limit())
         _limit.holders += 1
     try:
         yield
@@ -50,4 +57,4 @@ def serial_blas(order: int = 0) -> Iterator[None]:
         with _limit.lock:
             _limit.holders -= 1
             if _limit.holders == 0:
-                _limit.limiter.restore_original_limits()
+                _end(_limit.limiter)

@@ -65,17 +65,16 @@ def simultaneous_multiplier(
     The standardised error passes c with a chance of at most
     ``parts·P(|t| > c) + length/π·(1 + c²/ν)^(-ν/2)``, which is close to exact at usual levels.
     """
-    from scipy.special import stdtr
+    from scipy.special import betaln, stdtr
 
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        low = pointwise_multiplier(level, residual_df)
-        # P(|t| > c) is itself below (1 + c²/ν)^(-ν/2), so `high` is wide enough.
-        excess = np.log((length / np.pi + parts) / (1 - level))
-        high = np.sqrt(residual_df * np.expm1(2 * excess / residual_df))
-        for _ in range(30):
-            middle = np.sqrt(low * high)
-            chance = 2 * parts * stdtr(residual_df, -middle)
-            chance += length / np.pi * np.exp(-residual_df / 2 * np.log1p(middle**2 / residual_df))
-            too_narrow = chance > 1 - level
-            low, high = np.where(too_narrow, middle, low), np.where(too_narrow, high, middle)
-    return np.asarray(high)
+    # In u = log(1 + c²/ν) the log of that chance is close to a line, which suits Newton's method.
+    nu = residual_df
+    with np.errstate(all="ignore"):
+        least = np.log1p(pointwise_multiplier(level, nu) ** 2 / nu)
+        u, density = least, parts * np.exp(-betaln(0.5, nu / 2))
+        for _ in range(6):
+            c, fall = np.sqrt(nu * np.expm1(u)), np.exp(-nu / 2 * u)
+            chance = 2 * parts * stdtr(nu, -c) + length / np.pi * fall
+            slope = fall * (density / np.sqrt(-np.expm1(-u)) + length / np.pi * nu / 2)
+            u = np.maximum(u + np.log(chance / (1 - level)) * chance / slope, least)
+        return np.asarray(np.sqrt(nu * np.expm1(u)))

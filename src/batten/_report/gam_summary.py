@@ -125,10 +125,10 @@ def _check(solution: AdditiveSolution) -> list[str]:
             # Residuals should average out within bins that are much finer than the knots.
             x, spread = solution.sample.values[block.variables[0]], np.mean(residuals**2)
             bins = np.sort(x).searchsorted(x) * min(4 * block.size, len(x) // 5) // len(x)
-            counts, sums = np.bincount(bins), np.bincount(bins, residuals)
-            statistic = (sums**2 / np.maximum(counts, 1)).sum() / spread if spread else 0
-            n_bins = np.count_nonzero(counts)
-            pattern = n_bins > block.size and bool(chdtrc(n_bins - 1, statistic) < 1e-3)
+            sizes, sums = np.bincount(bins), np.bincount(bins, residuals)
+            statistic = (sums**2 / np.maximum(sizes, 1)).sum() / spread if spread else 0
+            n_bins = np.count_nonzero(sizes)
+            pattern = bool(n_bins > block.size and chdtrc(n_bins - 1, statistic) < 1e-3)
         if pattern or edf > 0.9 * block.size:
             sign = (
                 "its residuals keep a pattern"

@@ -109,7 +109,12 @@ def _seeded_folds(curves: Curves, n_folds: int) -> Folds:
     lengths = np.diff(curves.offsets)
     draws = np.random.default_rng(0).random((-(-lengths.max() // n_folds), n_folds))
     starts = np.repeat(curves.offsets[:-1], lengths)
-    keys = [key for key in (curves.w, curves.y, curves.x, starts) if key is not None]
+    order = curves.order()
+    x = curves.x[order]
+    if ((x[1:] == x[:-1]) & (starts[1:] == starts[:-1])).any():
+        order = np.lexsort(
+            [key for key in (curves.w, curves.y, curves.x, starts) if key is not None]
+        )
     fold = np.empty((1, len(starts)), np.int32)
-    fold[0, np.lexsort(keys)] = draws.argsort(axis=1).ravel()[np.arange(len(starts)) - starts]
+    fold[0, order] = draws.argsort(axis=1).ravel()[np.arange(len(starts)) - starts]
     return Folds(fold, n_folds)

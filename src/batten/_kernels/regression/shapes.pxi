@@ -5,6 +5,10 @@
 # at ξₖ; a shape that is both has one more at its flatter end. Active constraints tie coefficients
 # to their neighbours, which leaves a smaller banded problem.
 
+cdef enum:
+    TRIED = 2  # marks an active constraint whose release gained nothing
+
+
 cdef class ShapeSolver:
     """`rise` and `bend` are the signs asked of f′ and f″, or 0."""
 
@@ -87,7 +91,7 @@ cdef class ShapeSolver:
         self.column[0], self.share[0] = 0, 0
         for i in range(1, n):
             if self.bend == 0:
-                count += not self.active[i - 1]
+                count += self.active[i - 1] == 0
             elif i == n - 1 or not self.active[i]:
                 flat = self.active[self.flat_end] and (i == n - 1 if self.flat_end else last == 0)
                 for j in range(last + 1, i):
@@ -146,7 +150,7 @@ cdef class ShapeSolver:
             pull += gradient[j]
             moment += pull * fabs(self.places[j] - self.places[k])
             multiplier = self.bend * moment if self.bend else self.rise * pull
-            if self.active[k] and multiplier < lowest:
+            if self.active[k] and self.active[k] != TRIED and multiplier < lowest:
                 found, lowest = k, multiplier
         return found
 
@@ -159,6 +163,7 @@ cdef class ShapeSolver:
         cdef bint violated = True
         self.prepare(space)
         self.most = 1e13 * weight
+        cdef unsigned char* settled = self.active + self.n
         for i in range(self.n):
             self.trial[i] = lane(beta + i)[0]
         while violated:  # this only adds constraints, and so soon finds a feasible start
@@ -169,14 +174,19 @@ cdef class ShapeSolver:
             if violated:
                 excess = self.solve(total)
         # Then Lawson and Hanson's steps: free one, and move as far as the rest allow.
+        least = INFINITY
         while True:
-            memcpy(self.best, self.trial, 8 * self.n)
+            if excess < least * (1 - 1e-14):
+                least = excess
+                for i in range(self.n):
+                    beta[i], settled[i] = splat(self.trial[i]), self.active[i] != 0
+            # Otherwise the multiplier was only rounding, and the last step is undone.
             for i in range(self.n):
-                beta[i] = splat(self.best[i])
-            least, k = excess, self.most_costly(total)
+                self.best[i], self.active[i] = lane(beta + i)[0], settled[i]
+            k = self.most_costly(total)
             if k < 0:
                 return 0
-            self.active[k], blocking = False, 0
+            settled[k], self.active[k], blocking = TRIED, False, 0
             while blocking >= 0:
                 excess, reach, blocking = self.solve(total), 1, -1
                 for k in range(self.n):
@@ -188,5 +198,3 @@ cdef class ShapeSolver:
                     self.active[blocking] = True
                     for i in range(self.n):
                         self.best[i] += reach * (self.trial[i] - self.best[i])
-            if not excess < least:  # the multiplier was only rounding
-                return 0
