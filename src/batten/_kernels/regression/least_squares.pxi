@@ -6,6 +6,9 @@
 cdef double LARGEST_SAFE_INFLATION = 1e5
 cdef double SINGULAR_INFLATION = 1e20
 
+cdef struct SpanRun:
+    Py_ssize_t first, stop  # the first column of some neighbouring rows, and the row after them
+
 
 cdef class LeastSquares:
     """Holds one curve on one space at a time.
@@ -19,16 +22,16 @@ cdef class LeastSquares:
     cdef const unsigned char[::1] repeats
     cdef bint inherited  # whether the space and the factor come from the curve before
     cdef bint by_moments  # whether the factor is that of the normal equations
-    cdef Py_ssize_t n_listed  # rows in `listed`, which is filled for the first to inherit
-    cdef double* listed  # each row's weighted columns, which start at its `firsts`
-    cdef Py_ssize_t* firsts
+    cdef Py_ssize_t n_runs  # 0 until the first curve to inherit has listed the rows
+    cdef SpanRun* runs
+    cdef double* listed  # each row's weighted columns
     cdef const double[:, :, ::1] summary  # a lone curve's triangles in place of its rows, or None
     cdef SplineFamily family
     cdef SplineSpace space
     cdef Py_ssize_t n_curves
     cdef int n_threads
     cdef bint surveyed
-    cdef double ranges[6]
+    cdef Range ranges[3]  # of x, y and w
     cdef Py_ssize_t curve, size  # what is loaded
     cdef int curve_status, status
     cdef Rows rows
@@ -47,8 +50,10 @@ cdef class LeastSquares:
         const Py_ssize_t[::1] offsets not None, const double[::1] ordered,
         tuple ranges, const unsigned char[::1] repeats, SplineFamily family not None, int n_threads,
     ):
-        if ranges is not None:
-            self.surveyed, self.ranges = True, ranges
+        cdef Py_ssize_t k
+        self.surveyed = ranges is not None
+        for k in range(3 * self.surveyed):
+            self.ranges[k] = Range(ranges[2 * k], ranges[2 * k + 1])
         self.x, self.y, self.w, self.offsets, self.ordered = x, y, w, offsets, ordered
         self.family, self.space, self.n_threads = family, family.space, n_threads
         self.n_curves, self.curve, self.repeats = offsets.shape[0] - 1, -1, repeats
@@ -62,16 +67,22 @@ cdef class LeastSquares:
         release(self.buffers, sizeof(self.buffers))
         PyMem_RawFree(self.lookup.cell_row)
 
+    cdef inline bint follows(self, Py_ssize_t curve) noexcept nogil:
+        """Whether a curve has the x and w of the one that is held."""
+        return curve == self.curve + 1 and self.repeats is not None and self.repeats[curve]
+
     cdef int turn_to(self, Py_ssize_t curve) except -1 nogil:
         """Measure a curve's rows. Return a Status."""
         if curve == self.curve:
             return self.curve_status
         cdef Py_ssize_t first = self.offsets[curve], n = self.offsets[curve + 1] - first
         cdef Survey survey
-        survey_rows(&survey, self.x, self.y, self.w, first, 0 if self.surveyed else n, 1)
-        if self.surveyed:
-            memcpy(survey.found, self.ranges, sizeof(self.ranges))
-        cdef Range x = survey.found[0], y = survey.found[1], w = survey.found[2]
+        if self.follows(curve):
+            self.ranges[1] = value_range(span(self.y, first, n), n)
+        elif not self.surveyed:
+            survey_rows(&survey, self.x, self.y, self.w, first, n, 1)
+            memcpy(self.ranges, survey.found, sizeof(self.ranges))
+        cdef Range x = self.ranges[0], y = self.ranges[1], w = self.ranges[2]
         self.curve, self.size = curve, -1
         self.curve_status = check_ranges(x, y, w)
         if self.curve_status != FITTED:
@@ -96,8 +107,7 @@ cdef class LeastSquares:
     cdef int load(self, Py_ssize_t curve, Py_ssize_t size) except -1 nogil:
         """Factor a curve's rows on the space of a given size. Return a Status."""
         cdef bint may_inherit = (
-            curve == self.curve + 1 and self.repeats is not None and self.repeats[curve]
-            and size == self.size and self.status == FITTED and self.by_moments
+            self.follows(curve) and size == self.size and self.status == FITTED and self.by_moments
         )
         if self.turn_to(curve) != FITTED:
             return self.curve_status
@@ -105,7 +115,7 @@ cdef class LeastSquares:
             self.size, self.inherited = size, True
         elif size != self.size:
             self.size, self.status = size, self.family.place(size)
-            self.inherited, self.n_listed = False, 0
+            self.inherited, self.n_runs = False, 0
             if self.status == FITTED:
                 self.make_room()
                 if self.summary is None:
@@ -203,46 +213,53 @@ cdef class LeastSquares:
         cdef RowPass p = self.plan(MOMENTS)
         cdef RowBlock block
         cdef lanes b[MAX_WIDTH]
-        cdef Py_ssize_t i, j, k, s, width = p.width, terms = p.degree + 1
+        cdef Py_ssize_t i, j, k, s, row = 0, width = p.width, terms = p.degree + 1
         cdef Py_ssize_t padded = ceil_div(width, LANES) * LANES
         self.listed = <double*>zeroed_lanes(&self.buffers[7], p.rows.n * padded // LANES)
-        self.firsts = <Py_ssize_t*>reserve(&self.buffers[8], p.rows.n, sizeof(Py_ssize_t))
-        while self.n_listed < p.rows.n:
-            block.count = min(QUERY_BLOCK, p.rows.n - self.n_listed)
-            read_block(&p, self.n_listed, &block)
+        self.runs = <SpanRun*>reserve(&self.buffers[8], p.rows.n, sizeof(SpanRun))
+        while row < p.rows.n:
+            block.count = min(QUERY_BLOCK, p.rows.n - row)
+            read_block(&p, row, &block)
             for i in range(block.count):
                 s = block.span[i]
-                powers(block.u[i], block.v[i], p.degree, b)
+                powers(splat(block.u[i]), splat(block.v[i]), p.degree, b)
                 for j in range(width):
                     for k in range(terms):
-                        self.listed[self.n_listed * padded + j] += block.w[i] * (
+                        self.listed[row * padded + j] += block.w[i] * (
                             lane(&b[k])[0] * self.space.basis[(s * width + j) * terms + k]
                         )
-                self.firsts[self.n_listed] = self.space.first[s]
-                self.n_listed += 1
+                row += 1
+                self.n_runs += row == 1 or self.runs[self.n_runs - 1].first != self.space.first[s]
+                self.runs[self.n_runs - 1] = SpanRun(self.space.first[s], row)
         return 0
 
     cdef int inherit_factor(self) except -1 nogil:
         """Put this curve's y through the last one's factor. Return whether that kept its digits."""
-        cdef Py_ssize_t i, j, k, start, part, parts = ceil_div(self.data.width, LANES)
+        cdef Py_ssize_t i, j, k, part, parts = ceil_div(self.data.width, LANES)
         cdef Rows rows = self.rows
-        cdef lanes total
+        cdef lanes even, odd
         cdef double squares
-        if self.n_listed == 0:
+        cdef double* target
+        cdef SpanRun run
+        if self.n_runs == 0:
             self.list_rows()
         cdef const lanes* listed = <lanes*>self.listed
         cdef double* sums = <double*>memset(self.beta, 0, (self.data.n + parts * LANES) * 8)
         for part in range(parts):
             i = 0
-            while i < rows.n:
-                total, start = splat(0), self.firsts[i]
-                while i < rows.n and self.firsts[i] == start:
-                    total += listed[i * parts + part] * (rows.y[i] - rows.level)
+            for run in self.runs[:self.n_runs]:
+                even = odd = splat(0)  # two sums hide the latency of the addition
+                while i + 1 < run.stop:
+                    even += listed[i * parts + part] * (splat(rows.y[i]) - rows.level)
+                    odd += listed[(i + 1) * parts + part] * (splat(rows.y[i + 1]) - rows.level)
+                    i += 2
+                if i < run.stop:
+                    even += listed[i * parts + part] * (splat(rows.y[i]) - rows.level)
                     i += 1
-                for k in range(LANES):
-                    sums[start + part * LANES + k] += lane(&total)[k] * rows.y_scale
+                target = sums + run.first + part * LANES
+                store(target, load(target) + (even + odd) * rows.y_scale)
         for j in range(self.data.n):
-            band_row(&self.data, j)[1] = splat(sums[j]) / band_row(&self.data, j)[0]
+            band_row(&self.data, j)[1] = splat(sums[j] / lane(band_row(&self.data, j))[0])
             for k in range(1, self.data.width):
                 sums[j + k] -= lane(band_row(&self.data, j) + 1 + k)[0] * sums[j]
         squares = line_sums(rows.y, rows.y, rows.w, rows.n, rows.level, rows.level).xx
@@ -332,15 +349,14 @@ cdef class LeastSquares:
 
     cdef lanes* trace(self, lanes* curve) noexcept nogil:
         """Write the spline whose coefficients are `beta`, as curve[span][k]."""
-        cdef Py_ssize_t s, j, k, terms = self.space.terms, width = self.space.width
-        cdef const double* basis = self.space.basis
-        cdef lanes total
+        cdef Py_ssize_t s, terms = self.space.terms, width = self.space.width
+        cdef const double* basis
         for s in range(self.space.n_spans):
-            for k in range(terms):
-                total = splat(0)
-                for j in range(width):
-                    total += self.beta[self.space.first[s] + j] * basis[(s * width + j) * terms + k]
-                curve[s * terms + k] = total
+            basis = self.space.basis + s * width * terms
+            if terms == width == 4:  # constants unroll the loops
+                add_columns(self.beta + self.space.first[s], basis, 4, 4, curve + 4 * s)
+            else:
+                add_columns(self.beta + self.space.first[s], basis, width, terms, curve + s * terms)
         return curve
 
     cdef lanes* trace_errors(self, lanes* errors) noexcept nogil:
@@ -359,6 +375,18 @@ cdef class LeastSquares:
                     parts[c * (terms + 1)] = window[c * (width + 1)]
                     parts[c * (terms + 1) + 1 + k] = part_dot(window, width, c, x)
         return errors
+
+
+cdef inline void add_columns(
+    const lanes* beta, const double* basis, Py_ssize_t width, Py_ssize_t terms, lanes* out
+) noexcept nogil:
+    cdef Py_ssize_t j, k
+    cdef lanes total
+    for k in range(terms):
+        total = splat(0)
+        for j in range(width):
+            total += beta[j] * basis[j * terms + k]
+        out[k] = total
 
 
 cdef inline const double* unpack_moments(

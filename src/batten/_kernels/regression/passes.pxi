@@ -71,8 +71,8 @@ cdef void read_block(const RowPass* p, Py_ssize_t start, RowBlock* block) noexce
     block.label = p.label + start * (p.label != NULL)
 
 
-cdef inline void powers(double u, double v, Py_ssize_t degree, lanes* out) noexcept nogil:
-    """out[k] = uᵏ·vᵈ⁻ᵏ, in every lane."""
+cdef inline void powers(lanes u, lanes v, Py_ssize_t degree, lanes* out) noexcept nogil:
+    """out[k] = uᵏ·vᵈ⁻ᵏ."""
     cdef lanes falling = splat(1)
     cdef Py_ssize_t k
     out[0] = falling
@@ -105,7 +105,7 @@ cdef inline void add_moments(
     cdef lanes* cell
     if p.curves != NULL:
         for i in range(count):
-            powers(block.u[i], block.v[i], degree, b)
+            powers(splat(block.u[i]), splat(block.v[i]), degree, b)
             product = dot(b, p.curves + block.span[i] * (degree + 1), degree + 1)
             block.y[i] -= lane(&product)[0]
     if block.label != NULL:
@@ -142,17 +142,51 @@ cdef inline void add_moments(
 
 
 cdef inline void add_triangles(
-    const RowPass* p, const RowBlock* block, Py_ssize_t degree, lanes* sums
+    const RowPass* p, RowBlock* block, Py_ssize_t degree, lanes* sums
 ) noexcept nogil:
+    """Each lane has triangles of its own, so that neighbours in one span go in together."""
     cdef lanes b[MAX_WIDTH]
-    cdef Py_ssize_t i, terms = degree + 1
-    for i in range(block.count):
-        if block.label == NULL or trains(block.label[i], p.fold):
-            powers(block.u[i], block.v[i], degree, b)
-            sums[0] += rotate_in(
-                sums + 1 + block.span[i] * window_size(terms), terms + 1, terms,
-                splat(block.w[i]), b, splat(block.y[i]),
-            )
+    cdef lanes u, v, w, y
+    cdef Py_ssize_t k, s, i = 0, terms = degree + 1
+    for k in range(block.count * (block.label != NULL)):
+        block.w[k] *= trains(block.label[k], p.fold)
+    while i < block.count:
+        s, k = block.span[i], 1
+        while k < LANES and i + k < block.count and block.span[i + k] == s:
+            k += 1
+        if k == LANES:
+            u, v = load(block.u + i), load(block.v + i)
+            w, y = load(block.w + i), load(block.y + i)
+        else:
+            u, v, y, k = splat(block.u[i]), splat(block.v[i]), splat(block.y[i]), 1
+            w = splat(0)
+            lane(&w)[0] = block.w[i]
+        powers(u, v, degree, b)
+        sums[0] += rotate_in(sums + 1 + s * window_size(terms), terms + 1, terms, w, b, y)
+        i += k
+
+
+cdef void join_lane_triangles(lanes* sums, Py_ssize_t n_spans, Py_ssize_t terms) noexcept nogil:
+    """Leave the triangles of all rows in every lane."""
+    cdef lanes apart[MAX_WIDTH * (MAX_WIDTH + 1)]
+    cdef lanes x[MAX_WIDTH]
+    cdef lanes* triangle
+    cdef const double* row
+    cdef Py_ssize_t s, i, j, k, stride = terms + 1
+    sums[0] = splat(lane_sum(sums[0]))
+    for s in range(n_spans):
+        triangle = sums + 1 + s * window_size(terms)
+        for i in range(window_size(terms)):
+            apart[i], triangle[i] = triangle[i], splat(lane(triangle + i)[0])
+        for k in range(1, LANES):
+            for i in range(terms):
+                row = lane(apart + i * stride) + k
+                if row[0] > 0:
+                    for j in range(terms - i):
+                        x[j] = splat(row[(1 + j) * LANES] if j else 1)
+                    sums[0] += rotate_in(
+                        triangle + i * stride, stride, terms - i, splat(row[0]), x, splat(row[LANES])
+                    )
 
 
 cdef inline void add_losses(
@@ -167,7 +201,7 @@ cdef inline void add_losses(
             fold = block.label[i]
             if not 0 <= fold < p.n_folds:
                 continue
-        powers(block.u[i], block.v[i], degree, b)
+        powers(splat(block.u[i]), splat(block.v[i]), degree, b)
         miss = block.y[i] - dot(b, p.curves + (fold * p.n_spans + block.span[i]) * terms, terms)
         if p.errors != NULL:
             part, variance = p.errors + block.span[i] * p.width * (terms + 1), splat(0)
@@ -209,6 +243,8 @@ cdef int pass_over_chunk(void* context, Py_ssize_t chunk) except -1 nogil:
         else:
             add_block(p, &block, p.degree, sums)
         start += QUERY_BLOCK
+    if p.kind == TRIANGLES:
+        join_lane_triangles(sums, p.n_spans, p.degree + 1)
     return 0
 
 

@@ -147,7 +147,9 @@ cdef class SplineSpace:
     ) noexcept nogil:
         """Expand `scale` times a polynomial of span s about x, by de Casteljau's rule."""
         cdef double per_x = self.inverse_width[s]
-        if self.degree == 3 and x == self.breaks[s]:  # by far the commonest case
+        if self.degree == 3 and (x == self.breaks[s] or x == self.breaks[s + 1]):  # as is usual
+            if x > self.breaks[s]:
+                c, stride, per_x = c + 3 * stride, -stride, -per_x
             out[0], out[1] = c[0] * scale, (c[stride] - 3 * c[0]) * scale * per_x
             out[2] = (c[2 * stride] - 2 * c[stride] + 3 * c[0]) * scale * per_x * per_x
             out[3] = (c[3 * stride] - c[2 * stride] + c[stride] - c[0]) * (scale * per_x)
