@@ -12,7 +12,8 @@ import numpy as np
 
 from .._bases.functions import FunctionBasis
 from .._input.times import read_time
-from .records import RECORDS, ROOTS, Record, need
+from .records import RECORDS, ROOTS
+from .schema import Record, need
 
 _RECORD_OF = {record.cls: record for record in RECORDS.values()}
 

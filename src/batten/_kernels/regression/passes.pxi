@@ -185,7 +185,8 @@ cdef void join_lane_triangles(lanes* sums, Py_ssize_t n_spans, Py_ssize_t terms)
                     for j in range(terms - i):
                         x[j] = splat(row[(1 + j) * LANES] if j else 1)
                     sums[0] += rotate_in(
-                        triangle + i * stride, stride, terms - i, splat(row[0]), x, splat(row[LANES])
+                        triangle + i * stride, stride, terms - i, splat(row[0]), x,
+                        splat(row[LANES]),
                     )
 
 
