@@ -150,7 +150,11 @@ def check_additive(seed):
     )
     terms += pick(rng, bt.factor("g"), bt.random("g"), bt.s("z", 6, period=1))
     model = bt.GAM(terms, family, select=seed % 5 == 0)
-    fit = model.fit(table, y, w)
+    try:
+        fit = model.fit(table, y, w)
+    except DataError as error:
+        assert "keep no digits" in str(error)  # noqa: PT017, as most cases raise nothing
+        return
     band, mean = fit.band(table, scale="link"), fit.predict(table)
     assert fit.converged_
     assert np.isfinite([band.mean, band.se]).all()

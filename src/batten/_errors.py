@@ -31,6 +31,14 @@ def _for_scikit_learn() -> type[NotFittedError]:
     )
 
 
+def describe_strays(name: str) -> str:
+    """Why a column cannot be fitted whose bulk is a mere point beside its range."""
+    return (
+        f"The least or greatest values of {name} lie over 1e11 times further out than the spread "
+        "of the rest. If they stand for missing values, make them NaN; if not, transform the column"
+    )
+
+
 class DataError(ValueError):
     """The settings are valid, but one curve's data cannot carry them."""
 

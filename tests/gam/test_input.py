@@ -166,3 +166,18 @@ def test_errors_name_their_cause_and_leave_the_model_as_it_was():
         with pytest.raises((ValueError, TypeError), match=message):
             ask()
     assert_array_equal(model.predict(DATA), EXPECTED.predict(DATA))
+
+
+def test_a_far_value_costs_no_digits_or_is_refused():
+    table = additive_table(1000)
+
+    def fit(terms, far):
+        moved = table | {"a": np.r_[far, table["a"][1:]]}
+        return bt.GAM(terms).fit(moved, table["y"]).predict(moved)[1:]
+
+    # The further a row lies, the less it bears on the rest.
+    assert_allclose(fit(bt.s("a"), 1e9), fit(bt.s("a"), 1e5), atol=1e-4)
+    with pytest.raises(ValueError, match="keep no digits"):
+        fit(bt.s("a", by="group") + bt.factor("group"), 1e7)
+    with pytest.raises(ValueError, match="stand for missing"):
+        fit(bt.s("a"), 1e20)

@@ -355,3 +355,14 @@ def test_far_clusters_log_spacing_and_one_far_x(model):
         if not isinstance(fit, bt.Loess):  # which is held to its slow twin instead
             assert abs(np.mean(y - fit.predict(x))) < 1e-9
         assert fit.leverage(x).sum() == pytest.approx(fit.df_, rel=1e-8)
+
+
+@only("loess")
+@pytest.mark.parametrize("strays", [[1e12], [-9.97e36, 9.97e36, 9.97e36]])
+def test_a_fill_value_in_x_is_named(model, strays):
+    x, y = np.r_[X, strays], np.r_[Y, Y[: len(strays)]]
+    with pytest.raises(ValueError, match="stand for missing"):
+        model().fit(x, y)
+    with pytest.warns(bt.BattenWarning, match="stray x"):
+        both = model().fit(np.r_[x, X], np.r_[y, Y], by=np.repeat([0, 1], [len(x), len(X)]))
+    assert both.ok_.tolist() == [False, True]

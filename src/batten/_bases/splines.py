@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import DataError
+from .._errors import DataError, describe_strays
 from .._input.columns import refuse_first
 from .._input.times import Clock
 from .._kernels import kernels
@@ -73,6 +73,8 @@ class SplineBasis(Basis):
     def _place(self, family: Family, ordered: Floats) -> None:
         assert isinstance(family.wanted, int)
         status, knots, ends = family.kernel().knots_for(ordered, family.wanted)
+        if status == kernels.Status.STRAY_X:
+            raise DataError(describe_strays("x"))
         if status != kernels.Status.FITTED:
             raise DataError(f"Every knot must lie strictly between {ends[0]} and {ends[-1]}")
         space = kernels.SplineSpace().build(family.ends, family.degree, ends)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._errors import describe_strays
 from .._input.curves import Curves, Dataset
 from .._kernels import kernels
 from .._selection.result import Selection
@@ -36,6 +37,7 @@ FAILURES = {
     ),
     kernels.Status.UNDEFINED: ("basis not finite", "A basis function is not finite at some x"),
     kernels.Status.NO_SETTING: ("no setting given", "This curve's value in PerCurve is NaN"),
+    kernels.Status.STRAY_X: ("a stray x", describe_strays("x")),
 }
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .._bases.basis import Basis
 from .._bases.family import read_knots, read_period
-from .._errors import DataError
+from .._errors import DataError, describe_strays
 from .._input.parameters import check_exclusive, check_integer, check_number
 from .._input.shapes import Shape
 from .._kernels import kernels
@@ -235,6 +235,8 @@ class TermBuilder:
             self.distinct = self.distinct if wrapped(x, *cycle) is x else None
             inside = distinct[(cycle[0] < distinct) & (distinct < cycle[1])]
             distinct = np.concatenate([cycle[:1], inside, cycle[1:]])
+        if kernels.strays_in(distinct):
+            raise DataError(describe_strays(self.variables[number].argument))
         distinct = distinct[: kernels.merge_near_ties(distinct)]
         self.can_grow |= k < len(distinct)
         k = max(min(k, len(distinct)), 3 if cycle else 2)

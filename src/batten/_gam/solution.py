@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._errors import DataError
 from .._input.columns import read_numbers, refuse_first
 from .._input.tables import Columns
 from .._kernels.blas import serial_blas
@@ -27,7 +28,7 @@ from .variables import Variable, Variables, finite_or_missing, missing_rows
 from .working import Point
 
 MOST_SAMPLED_ROWS = 5_000
-MOST_INFLATION = 1e12  # of a coefficient's variance, by which normal equations magnify rounding
+MOST_INFLATION = 1e13  # of a coefficient's variance, by which normal equations magnify rounding
 
 
 @dataclass(slots=True, eq=False)
@@ -331,19 +332,9 @@ def solve(
         sample,
         notes + fitter.notes,
     )
+    _refuse_lost_digits(solution)
     if fitter.softenings:
         solution.notes.append(_describe_separation(solution, fitter))
-    inflation = covariance.diagonal() * (point.model.gram.diagonal() + point.ridge)
-    if not inflation.max() < MOST_INFLATION:
-        worst = next(
-            b
-            for b, own in zip(solution.blocks, solution.places, strict=True)
-            if own.stop > max(inflation.argmax(), 1)
-        )
-        solution.notes.append(
-            f"{worst.label} is so nearly undetermined that the fit has lost most of its digits. If "
-            "a few of its values lie very far from the rest, transform it, as by a logarithm"
-        )
     if not figures.converged:
         solution.notes.append(
             "The search for λ did not converge: this is the best fit that it reached"
@@ -382,6 +373,16 @@ def _appraise(fitter: Fitter, n_missing: int) -> tuple[Point, Figures]:
         converged=fitter.converged,
         n_passes=fitter.n_passes,
     )
+
+
+def _refuse_lost_digits(solution: AdditiveSolution) -> None:
+    inflation = solution.covariance.diagonal() * (solution.gram.diagonal() + solution.ridge)
+    for block, place in zip(solution.blocks[:0:-1], solution.places[:0:-1], strict=True):
+        if not inflation[place].max(initial=0) < MOST_INFLATION:
+            raise DataError(
+                f"{block.label} is so nearly undetermined that its fit would keep no digits. If a "
+                "few of its values lie very far from the rest, transform it, as by a logarithm"
+            )
 
 
 def _describe_separation(solution: AdditiveSolution, fitter: Fitter) -> str:

@@ -25,6 +25,7 @@ class Status(IntEnum):
     KNOT_OUTSIDE = 5
     UNDEFINED = 6
     NO_SETTING = 7
+    STRAY_X = 8
 
 class Statistic(IntEnum):
     STATUS = 0
@@ -241,6 +242,7 @@ class SplineResults:
         shape: ShapeSolver | None = None,
     ) -> None: ...
 
+def strays_in(ordered: Floats) -> bool: ...
 def merge_near_ties(x: Floats) -> int: ...
 def find_pieces(breaks: Floats, x: Floats) -> Labels: ...
 

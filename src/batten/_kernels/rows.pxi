@@ -9,6 +9,7 @@ cpdef enum Status:
     KNOT_OUTSIDE
     UNDEFINED
     NO_SETTING
+    STRAY_X
 
 # The columns of a table of results, which has a row for each curve.
 cpdef enum Statistic:
@@ -45,6 +46,36 @@ cdef inline Py_ssize_t past_near_ties(const double* x, Py_ssize_t n, Py_ssize_t 
     last = max(last, i + 1)
     cdef double after = x[last + 1] - x[last] if last + 1 < n else INFINITY
     return last + 1 if (x[last] - x[i]) * ratio < min(before, after) else i + 1
+
+
+cdef inline Py_ssize_t count_below(const double* x, Py_ssize_t n, double limit) noexcept nogil:
+    cdef Py_ssize_t half, count = 0
+    while n > 0:
+        half = n >> 1
+        if x[count + half] < limit:
+            count, n = count + half + 1, n - half - 1
+        else:
+            n = half
+    return count
+
+
+cdef bint has_strays(const double* x, Py_ssize_t n) noexcept nogil:
+    """Whether a value or two at the ends of the sorted x would make the bulk pass for near-ties."""
+    cdef Py_ssize_t i, count = 0, low = 0, high = n - 1
+    cdef double reach = 1e-11 * (x[n - 1] - x[0])
+    for _ in range(2):
+        low = min(count_below(x, n, nextafter(x[low], INFINITY)), high)
+        high = max(count_below(x, n, x[high]) - 1, low)
+    # Rounding spreads a value over few neighbours, and only in its last digits.
+    if 1e-11 * fabs(x[low]) < x[high] - x[low] < reach and 2 * (high - low) > n:
+        for i in range(low, high):
+            count += x[i + 1] > x[i]
+    return count >= 16
+
+
+def strays_in(const double[::1] ordered not None):
+    """`has_strays`, for Python."""
+    return has_strays(span(ordered, 0, ordered.shape[0]), ordered.shape[0])
 
 
 def merge_near_ties(double[::1] x not None):

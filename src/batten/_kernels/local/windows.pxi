@@ -29,17 +29,6 @@ cdef struct LocalJob:
     double* variance
 
 
-cdef inline Py_ssize_t count_below(const double* x, Py_ssize_t n, double limit) noexcept nogil:
-    cdef Py_ssize_t half, count = 0
-    while n > 0:
-        half = n >> 1
-        if x[count + half] < limit:
-            count, n = count + half + 1, n - half - 1
-        else:
-            n = half
-    return count
-
-
 cdef inline Py_ssize_t nearest_run(const Neighbours* rows, double at) noexcept nogil:
     """The first of the q consecutive rows that lie nearest."""
     cdef Py_ssize_t middle, low = 0, high = rows.n - rows.q

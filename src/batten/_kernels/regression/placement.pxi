@@ -31,7 +31,7 @@ cdef class SplineFamily:
     cdef Py_ssize_t degree
     cdef const double[::1] given
     cdef Range fixed, extent
-    cdef bint may_shrink
+    cdef bint may_shrink, has_strays
     # The present curve's x in order, if they are needed; and its distinct x, found on demand.
     cdef const double* ordered
     cdef double* distinct
@@ -53,6 +53,7 @@ cdef class SplineFamily:
     cdef void turn_to(self, Range extent, const double* ordered, Py_ssize_t n) noexcept nogil:
         self.extent = extent if isnan(self.fixed.low) else self.fixed
         self.ordered, self.n, self.n_distinct = ordered, n, n if ordered == NULL else 0
+        self.has_strays = ordered != NULL and has_strays(ordered, n)
 
     cdef Py_ssize_t count_distinct(self) except -1 nogil:
         """Near-ties count as ties. Without the x in order, all that is known is n."""
@@ -73,6 +74,8 @@ cdef class SplineFamily:
     cdef int place(self, Py_ssize_t size) except -1 nogil:
         """Build the space of a given size for the present curve. Return a Status."""
         cdef Py_ssize_t i, degree = self.degree, n_knots = size
+        if self.has_strays:
+            return STRAY_X
         if degree == ANY_DEGREE:
             degree, n_knots = size, 0
         elif self.may_shrink:
@@ -144,6 +147,8 @@ cdef class SplineFamily:
         cdef Py_ssize_t n = ordered.shape[0]
         self.turn_to(Range(ordered[0], ordered[n - 1]), span(ordered, 0, n), n)
         status = self.place(size)
+        if status == STRAY_X:
+            return status, None, None
         knots = np.array([self.knots[i] for i in range(self.space.n_knots)])
         ends = np.array([self.space.t[self.space.degree + i] for i in range(len(knots) + 2)])
         return status, knots, ends

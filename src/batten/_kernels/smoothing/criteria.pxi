@@ -116,7 +116,7 @@ cdef class SmoothingSearch(Search):
 
     cdef int turn_to(self, Py_ssize_t curve) except -1 nogil:
         cdef Frame* f = &self.knots.frames[curve]
-        if f.status != FITTED:
+        if f.status != FITTED or self.knots.has_strays(f):
             return False
         cdef const double* x = self.knots.positions(f)
         cdef double width = x[f.count - 1] - x[0], scatter = f.tie_scatter

@@ -77,6 +77,9 @@ cdef class Knots:
     cdef inline const double* positions(self, const Frame* f) noexcept nogil:
         return span(self.x, f.first, f.count) if self.tied else span(self.row_x, f.first, f.count)
 
+    cdef inline bint has_strays(self, const Frame* f) noexcept nogil:
+        return has_strays(span(self.row_x, f.first_row, f.n_rows), f.n_rows)
+
     cdef inline double row_weight(self, const Frame* f, Py_ssize_t row) noexcept nogil:
         return self.row_w[row] * f.w_scale if self.weighted else 1.0
 

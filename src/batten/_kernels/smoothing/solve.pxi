@@ -353,7 +353,7 @@ def solve_smoothing(
             f = &knots.frames[curve]
             status = f.status
             if status == FITTED and isnan(lam[curve]):
-                status = DF_TOO_LARGE
+                status = STRAY_X if knots.has_strays(f) else DF_TOO_LARGE
             elif status == FITTED and f.too_fine and lam[curve] * lam_scale(f) < 1e-60:
                 status = OUT_OF_RANGE
             statistics[curve, <int>STATUS] = <int>status
