@@ -189,3 +189,11 @@ def test_repeated_fits_leak_nothing():
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[2] - held[1] < 20_000
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [("robust", 1481), ("robust", 4057), ("robust", 5982), ("shaped", 322), ("shaped", 616)],
+)
+def test_flat_scores_on_ties_and_stiff_shapes_on_crowded_knots(kind, seed):
+    assert check_one_curve(kind, seed)

@@ -101,7 +101,8 @@ def gather_curves(
             if distinct < 0:
                 copy = <double*>reserve(&scratch, 6 * n, 8)
                 memcpy(copy, to.y, 8 * n)
-                memcpy(copy + n, to.w, 8 * n * weighted)
+                if weighted:
+                    memcpy(copy + n, to.w, 8 * n)
                 distinct = sort_rows(
                     to.x, copy, copy + n if weighted else NULL, n, to.x, to.y, to.w, copy + 2 * n,
                     n_threads,

@@ -139,12 +139,12 @@ def sort_curves(
         for curve in range(n_curves):
             first, n = offsets[curve], offsets[curve + 1] - offsets[curve]
             distinct = count_distinct(span(x, first, n), n)
-            if distinct >= 0:
+            if distinct > 0:
                 memcpy(writable_span(sorted_x, first, n), span(x, first, n), 8 * n)
                 memcpy(writable_span(sorted_y, first, n), span(y, first, n), 8 * n)
                 if weighted:
                     memcpy(writable_span(sorted_w, first, n), span(w, first, n), 8 * n)
-            else:
+            elif distinct < 0:
                 distinct = sort_rows(
                     span(x, first, n), span(y, first, n), span(w, first, n * weighted), n,
                     writable_span(sorted_x, first, n), writable_span(sorted_y, first, n),

@@ -348,14 +348,17 @@ cdef class LocalCurves:
 
 
 cdef void lowest_minima(const double* score, Py_ssize_t last, Py_ssize_t* minima) noexcept nogil:
-    """Among the coarse spans. The second is kept only if it comes close to the first."""
+    """Among the coarse spans. The second is kept only if it comes close to the first.
+
+    Tied x give runs of scores that are equal but for rounding, of which the widest span counts.
+    """
     cdef Py_ssize_t i = last
-    cdef double lowest = INFINITY, second = INFINITY
+    cdef double lowest = INFINITY, second = INFINITY, clearly = 1 - 1e-9
     while i >= 0 and not isnan(score[i]):
-        if i < COARSE_STEP or not score[i - COARSE_STEP] < score[i]:
-            if score[i] < lowest:
+        if i < COARSE_STEP or not score[i - COARSE_STEP] < clearly * score[i]:
+            if score[i] < clearly * lowest:
                 minima[1], minima[0], second, lowest = minima[0], i, lowest, score[i]
-            elif score[i] < second and score[i] < score[i + COARSE_STEP]:
+            elif score[i] < clearly * min(second, score[min(i + COARSE_STEP, last)]):
                 minima[1], second = i, score[i]
         i -= COARSE_STEP
     if not second < 1.05 * lowest:

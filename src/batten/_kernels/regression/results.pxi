@@ -82,6 +82,7 @@ cdef class SplineResults:
         self.curve = self.fitter.trace(room)
         if self.shape is not None and not self.shape.holds(self.space, self.curve):
             self.shape.impose(self.space, &self.fitter.total, self.fitter.weight, self.fitter.beta)
+            level_off(&self.fitter.data, self.fitter.beta)
             rss = self.fitter.rss + sum_of_squares(&self.fitter.data, self.fitter.beta)
             self.fitter.trace(room)
             df = lanes_min(df, splat(self.shape.reduced.n))
@@ -104,7 +105,7 @@ cdef class SplineResults:
             self.record[curve, <int>N_STATISTICS + self.most_knots + j] = (
                 rows.level + lane(self.fitter.beta + column)[0] / rows.y_scale
             )
-        self.record[curve, <int>DF] = lane(&df)[0]
+        self.record[curve, <int>DF] = min(lane(&df)[0], rows.n)
         self.record[curve, <int>WEIGHT] = self.fitter.weight / rows.w_scale
         self.record[curve, <int>ROOT_RSS] = (
             sqrt(lane(&rss)[0] / rows.w_scale) / rows.y_scale

@@ -198,3 +198,18 @@ cdef class ShapeSolver:
                     self.active[blocking] = True
                     for i in range(self.n):
                         self.best[i] += reach * (self.trial[i] - self.best[i])
+
+
+cdef void level_off(const Band* data, lanes* beta) noexcept nogil:
+    """Add the constant that fits best, which the rounding in a stiff penalty can hold back."""
+    cdef lanes miss, share, pull = splat(0), weight = pull
+    cdef const lanes* row
+    cdef Py_ssize_t j, k
+    for j in range(data.n):
+        row = band_row(data, j)
+        miss, share = row[1] - beta[j], splat(1)
+        for k in range(1, data.width):
+            miss, share = miss - row[1 + k] * beta[j + k], share + row[1 + k]
+        pull, weight = pull + row[0] * share * miss, weight + row[0] * share * share
+    for j in range(data.n):
+        beta[j] += pull / weight
