@@ -135,7 +135,7 @@ def check_additive(seed):
     rng = np.random.default_rng(seed)
     x, y, w = awkward_rows(rng)
     if np.ptp(x) == 0 or len(x) < 30:
-        return
+        return False
     table = {"x": x, "z": rng.random(len(x)), "g": rng.integers(0, 3, len(x))}
     family = pick(rng, "gaussian", "gaussian", "binomial", "poisson", "nb", "gamma", "quasipoisson")
     eta = np.clip(y - np.median(y), -3, 3)
@@ -154,7 +154,7 @@ def check_additive(seed):
         fit = model.fit(table, y, w)
     except DataError as error:
         assert "keep no digits" in str(error)  # noqa: PT017, as most cases raise nothing
-        return
+        return False
     band, mean = fit.band(table, scale="link"), fit.predict(table)
     assert fit.converged_
     assert np.isfinite([band.mean, band.se]).all()
@@ -163,11 +163,16 @@ def check_additive(seed):
     moved = {name: column[order] for name, column in (table | {"x": x * 2.0**20}).items()}
     again = model.fit(moved, y[order], w if w is None else w[order]).predict(moved)
     assert_allclose(again, mean[order], rtol=0, atol=2e-3 * np.ptp(y + 0.0))
+    return True
 
 
 def test_additive_models(cases):
-    for seed in range(cases):
-        check_additive(seed)
+    assert np.mean([check_additive(seed) for seed in range(cases)]) > 0.2
+
+
+@pytest.mark.parametrize("seed", [1470, 4933, 5164, 12267])
+def test_smooths_of_x_over_nine_decades(seed):
+    assert check_additive(seed)
 
 
 def test_repeated_fits_leak_nothing():

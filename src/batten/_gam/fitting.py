@@ -224,7 +224,7 @@ class Fitter:
         step = -slope / max(abs(second), abs(slope) / 1.5, 1e-12)
         theta = float(np.clip(family.theta * np.exp(step), *THETA_LIMITS))
         gain, family.theta = abs(slope * np.log(theta / family.theta)) / 2, theta
-        origin, drift = point.beta, point.model.drift
+        origin, drift = point.model.origin, point.model.drift
         model = self._model(origin, self.rows.expand(family, origin, self.softenings), drift)
         return self._settle(solvable_point(model, point.rho))[0], gain
 

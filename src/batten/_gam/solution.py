@@ -352,6 +352,10 @@ def _appraise(fitter: Fitter, n_missing: int) -> tuple[Point, Figures]:
         skew, saturated = 0, fitter.rows.saturated(family, likeliest).figures[0]
     else:
         sums = fitter.rows.appraise(family, point.beta, likeliest)
+        # The last step is not checked, and a far row of no weight can swing wildly under it.
+        if not sums.figures[0] < 2 * point.model.deviance + 1:
+            point.beta = point.model.origin
+            sums = fitter.rows.appraise(family, point.beta, likeliest)
         deviance, pearson, skew, squared_error, saturated = sums.figures
         if sums.gram is not None:
             model = dataclasses.replace(point.model, gram=sums.gram, constraints=None)

@@ -18,6 +18,7 @@ from .design import block_places
 from .shapes import least_change
 
 LONGEST_STEP = 4.0
+LONGEST_SCAN = 28  # in ρ; a longer one magnifies the rounding in V too much
 MOST_SCANNED = 250  # coefficients under one penalty
 _SCAN_SHARES = np.linspace(0, 1, 64)
 
@@ -242,11 +243,27 @@ def scan(model: WorkingModel, light: Floats, high: Floats) -> Point:
         if df is not None:
             rho[number] += point.shift_to_df(number, df, -15, reach)
         elif np.count_nonzero(point.parts[:, number]) <= MOST_SCANNED:
-            shifts = _SCAN_SHARES * (reach + 6) - 6
-            rho[number] += shifts[point.along(number, shifts).argmin()]
+            rho[number] += _best_shift(point, number, reach)
     moved = Point(model, rho)
     better = moved.value < (point.value if model.penalties.free.all() else np.inf)
     return moved if better else point
+
+
+def _best_shift(point: Point, number: int, reach: float) -> float:
+    """Very uneven knots give a range that is too long to be seen from one point."""
+    lowest, best = np.inf, 0.0
+    for start in range(0, max(int(reach), 1), LONGEST_SCAN):
+        here = (
+            Point(point.model, point.rho + start * np.eye(len(point.rho))[number])
+            if start
+            else point
+        )
+        if np.isfinite(here.value):
+            shifts = np.append(_SCAN_SHARES * (min(reach - start, LONGEST_SCAN) + 6) - 6, 0)
+            values = here.along(number, shifts)
+            if (value := values.min() - values[-1] + here.value) < lowest:
+                lowest, best = value, start + shifts[values.argmin()]
+    return best
 
 
 def match_df(point: Point, low: Floats, high: Floats) -> Point:
