@@ -184,28 +184,26 @@ cdef inline double precision_at(const Frame* f, double lam) noexcept nogil:
 
 cdef struct Units:
     # From f to f‴ in the sweep's units to Taylor coefficients in the user's.
-    double factor[4]
-    double level, slope, scaled_slope, centre
+    lanes factor[4]
+    lanes level, slope, scaled_slope, centre
 
 
-cdef inline Units units_of(const Frame* f, double precision) noexcept nogil:
-    cdef Units units
-    units.level, units.slope, units.centre = f.level, f.slope, f.centre
-    units.factor[0], units.scaled_slope = 1 / f.y_scale, f.slope * f.y_scale
-    units.factor[1] = units.factor[0] * f.x_scale
-    units.factor[2] = units.factor[1] * f.x_scale / 2 * (precision != 1 / f.most_lam)
-    units.factor[3] = units.factor[2] * f.x_scale / 3
-    return units
-
-
-cdef inline void write_taylor(
-    const Units* units, double x, const double* joined, double* row
+cdef inline void set_units(
+    Units* units, Py_ssize_t k, const Frame* f, double precision
 ) noexcept nogil:
-    cdef double value = units.scaled_slope * (x - units.centre) + joined[0]
-    row[0], row[1], row[2], row[3] = (
-        units.level + value * units.factor[0], units.slope + joined[LANES] * units.factor[1],
-        joined[2 * LANES] * units.factor[2], joined[3 * LANES] * units.factor[3],
-    )
+    cdef double per_y = 1 / f.y_scale
+    cdef double bend = per_y * f.x_scale * f.x_scale / 2 * (precision != 1 / f.most_lam)
+    lane(&units.level)[k], lane(&units.slope)[k] = f.level, f.slope
+    lane(&units.scaled_slope)[k], lane(&units.centre)[k] = f.slope * f.y_scale, f.centre
+    lane(units.factor)[k], lane(units.factor + 1)[k] = per_y, per_y * f.x_scale
+    lane(units.factor + 2)[k], lane(units.factor + 3)[k] = bend, bend * f.x_scale / 3
+
+
+cdef inline void to_taylor_units(const Units* units, double x, lanes* joined) noexcept nogil:
+    joined[0] = multiply_add(units.scaled_slope, x - units.centre, joined[0])
+    joined[0] = multiply_add(joined[0], units.factor[0], units.level)
+    joined[1] = multiply_add(joined[1], units.factor[1], units.slope)
+    joined[2], joined[3] = joined[2] * units.factor[2], joined[3] * units.factor[3]
 
 
 cdef struct LineSums:

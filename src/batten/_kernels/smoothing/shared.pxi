@@ -92,7 +92,7 @@ cdef void join_shared(
     cdef Balance at
     cdef lanes out[4]
     cdef lanes totals[2]
-    cdef Py_ssize_t i, k
+    cdef Py_ssize_t i, j, k
     totals[0] = totals[1] = splat(0)
     for i in range(count - 1, -1, -1):
         set_costs(&left, &knots[i].left)
@@ -101,8 +101,10 @@ cdef void join_shared(
         set_pulls(&right, pulls[i].right)
         at = Balance(splat(knots[i].without), splat(knots[i].variance), splat(knots[i].inverse))
         join_sides(&left, &right, at, splat(knots[i].omega), pulls[i].y, out, totals)
+        to_taylor_units(units, x[i], out)
         for k in range(LANES):
-            write_taylor(units + k, x[i], <double*>out + k, rows[k] + 4 * i)
+            for j in range(4):
+                rows[k][4 * i + j] = lane(out + j)[k]
     found[0], found[1] = totals[0], totals[1]
 
 

@@ -131,7 +131,7 @@ cdef class Solver:
         cdef Segment* in_lane[LANES]
         cdef const Segment* lead
         cdef double* rows[LANES]
-        cdef Units units[LANES]
+        cdef Units units
         cdef Pulls pulls[SEGMENT]
         cdef Side ends[2]
         cdef lanes totals[2]
@@ -142,7 +142,7 @@ cdef class Solver:
                     in_lane[k] = self.segments + place
                     in_lane[k] += per_problem * min(group * LANES + k, self.n_problems - 1)
                     first[k], rows[k] = in_lane[k].first, self.rows_of(in_lane[k])
-                    units[k] = units_of(in_lane[k].frame, lead.precision)
+                    set_units(&units, k, in_lane[k].frame, lead.precision)
                 for side in range(2):
                     for k in range(LANES):  # the first pass may have scaled the states differently
                         load_side(&ends[side], k, in_lane[k].sides[side])
@@ -154,7 +154,7 @@ cdef class Solver:
                         ends, self.shared,
                     )
                 sweep_shared(self.shared, lead.count, &self.knots.y[0], first, ends, pulls)
-                join_shared(self.shared, lead.count, pulls, self.x_of(lead), units, rows, totals)
+                join_shared(self.shared, lead.count, pulls, self.x_of(lead), &units, rows, totals)
                 for k in range(LANES):
                     keep_totals(in_lane[k], k, totals[0], totals[1])
 
@@ -282,12 +282,19 @@ cdef class Solver:
         return &self.table[segment.first + segment.count - 1, 0] - 4 * (segment.count - 1)
 
     cdef void write_table(self, const Segment* segment, const double* joined) noexcept nogil:
-        cdef Units units = units_of(segment.frame, segment.precision)
+        cdef Units units
+        cdef lanes row[4]
         cdef const double* x = self.x_of(segment)
         cdef double* rows = self.rows_of(segment)
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, j
+        for j in range(LANES):
+            set_units(&units, j, segment.frame, segment.precision)
         for i in range(segment.count):
-            write_taylor(&units, x[i], joined + i * (sizeof(Arrival) // 8), rows + 4 * i)
+            for j in range(4):
+                row[j] = splat(joined[i * (sizeof(Arrival) // 8) + j * LANES])
+            to_taylor_units(&units, x[i], row)
+            for j in range(4):
+                rows[4 * i + j] = lane(row + j)[0]
 
     cdef double validation_loss(self, const Segment* segment, const double* joined) noexcept nogil:
         """The weighted squared error of predicting rows from a fit that did not see them."""
