@@ -39,7 +39,7 @@ class LocalSolution(Solution):
         tails: Tails,
         n_threads: int,
     ) -> None:
-        least = None  # a given span follows R, which puts no floor under the residuals
+        start = least = None  # a given span follows R, which starts from all rows and has no floor
         searches = not isinstance(span, float | OwnValues)
         data, folds = sorted_with_folds(data, cv, searches and criterion == "kfold", n_threads)
         self.rows = data.curves
@@ -48,7 +48,6 @@ class LocalSolution(Solution):
         if isinstance(span, float | OwnValues):
             self.spans = np.full(n_curves, getattr(span, "values", span))
         else:
-            start = None
             if robust:
                 screening = Screening(self.rows)
                 start, least = screening.trust, screening.roughness / 2
@@ -58,6 +57,8 @@ class LocalSolution(Solution):
             self.spans = self.selection.best
         self.statistics, fitted = self._kernel(n_threads).fit(self.spans)
         if robust:
+            if start is not None:
+                fitted = self._kernel(n_threads, start).fit(self.spans)[1]
             for _ in range(REWEIGHTINGS):
                 self.trust = bisquare(self.rows, fitted, least is not None, least)[0]
                 fitted = self._kernel(n_threads, self.trust).fit(self.spans)[1]

@@ -33,8 +33,14 @@ class Screening:
     def __init__(self, rows: Curves) -> None:
         tied = rows.distinct_offsets is None or rows.distinct_offsets[-1] < len(rows.x)
         order = kernels.mixed_order(rows.x, rows.y, rows.offsets) if tied else slice(None)
-        w, self.trust = None if rows.w is None else rows.w[order], np.empty(len(rows.x))
-        _, self.trust[order], self.roughness = kernels.screen_rows(rows.y[order], w, rows.offsets)
+        y, w = rows.y[order], None if rows.w is None else rows.w[order]
+        _, trust, self.roughness = kernels.screen_rows(y, w, rows.offsets)
+        # An outlier can hide among others, so the rows that passed are screened among themselves.
+        if len(passed := np.flatnonzero(trust > 0)) < len(y):
+            offsets, w = np.searchsorted(passed, rows.offsets), None if w is None else w[passed]
+            trust[passed] = kernels.screen_rows(y[passed], w, offsets)[1]
+        self.trust = np.empty(len(y))
+        self.trust[order] = trust
 
 
 def bisquare(
