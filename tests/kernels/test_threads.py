@@ -82,6 +82,19 @@ def test_a_failing_task_stops_the_rest():
     assert len(done) < 10**6
 
 
+def test_the_first_tasks_error_is_raised():
+    later_failed = threading.Event()
+
+    def task(index):
+        if index == 0:
+            later_failed.wait(30)
+        later_failed.set()
+        raise ValueError(f"task {index}")
+
+    with pytest.raises(ValueError, match="task 0"):
+        run_tasks(task, 2, 2)
+
+
 def test_a_thread_can_fit_after_the_main_one_has_ended():
     code = (
         "import threading, numpy, batten\n"

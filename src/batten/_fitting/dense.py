@@ -23,13 +23,14 @@ from .joined import JoinedSolution
 from .solution import Solution
 
 _BLOCK_ENTRIES = 1 << 16
+_MOST_SHARES, _SHARED_ENTRIES = 16, 1 << 22  # of one curve's rows; and of their triangles in all
 
 
-def fit_dense(data: Dataset, basis: Basis, tails: Tails) -> Solution:
+def fit_dense(data: Dataset, basis: Basis, tails: Tails, n_threads: int) -> Solution:
     """Fit the basis to the x of each curve, and each curve on its basis."""
     rows, clock = data.curves, data.source.clock
     if rows.repeats is None:
-        return DenseSolution(data, basis._fitted_copy(rows.x, clock), tails)
+        return DenseSolution(data, basis._fitted_copy(rows.x, clock), tails, n_threads)
     if not basis._depends_on_x:
         return DenseSolution(data, basis._fitted_copy(_typical_ends(rows), clock), tails)
     starts = np.r_[np.flatnonzero(~rows.repeats), len(rows.repeats)]
@@ -51,9 +52,25 @@ def _typical_ends(rows: Curves) -> Floats:
     return np.asarray(ends[np.argsort(ends[:, 1] - ends[:, 0])[len(ends) // 2]])
 
 
+def _stretches(rows: Curves, curves: Indices, start: int, stop: int) -> tuple[Any, Any, Any]:
+    """Some rows' x, y and w, with a line for each curve. Short ones are padded at no weight."""
+    firsts, ends = rows.offsets[curves, None], rows.offsets[curves + 1, None]
+    if len(curves) == 1:
+        own = np.s_[None, firsts[0, 0] + start : min(firsts[0, 0] + stop, ends[0, 0])]
+        return rows.x[own], rows.y[own], None if rows.w is None else rows.w[own]
+    places = firsts + np.arange(start, min(stop, (ends - firsts).max()))
+    at, real = np.minimum(places, ends - 1), places < ends
+    return rows.x[at], rows.y[at], real * (1.0 if rows.w is None else rows.w[at])
+
+
 def triangles_of(matrices: Floats) -> Floats:
     """The R of each of a stack of matrices."""
-    return np.asarray(np.linalg.qr(matrices, mode="r"))
+    count, n_rows, size = matrices.shape
+    if count > 1 or n_rows * size < _BLOCK_ENTRIES // 2:
+        return np.asarray(np.linalg.qr(matrices, mode="r"))
+    from scipy.linalg import qr  # which, unlike NumPy's, lets other threads run
+
+    return np.asarray(qr(matrices[0], mode="raw", check_finite=False)[1][None])
 
 
 class DenseSolution(Solution):
@@ -63,7 +80,9 @@ class DenseSolution(Solution):
     basis, no curve is fitted.
     """
 
-    def __init__(self, data: Dataset, basis: Basis | None, tails: Tails) -> None:
+    def __init__(
+        self, data: Dataset, basis: Basis | None, tails: Tails, n_threads: int = 1
+    ) -> None:
         rows, self.tails = data.curves, tails
         self.rows, self.row_offsets = rows.sample(), rows.offsets
         status, self._ends = rows.survey()
@@ -77,7 +96,7 @@ class DenseSolution(Solution):
             triangles = self._factor_shared(rows, status)
         else:
             with self._blas_for(len(rows.x)):
-                triangles = self._factor(data, status)
+                triangles = self._factor(data, status, n_threads)
         total_weight = triangles[:, 0, 0] ** 2
         triangles[status != 0] = np.eye(self.width + 2)
         triangles, dropped = self._drop_redundant(triangles)
@@ -114,7 +133,7 @@ class DenseSolution(Solution):
         self = cls.__new__(cls)
         self.row_offsets = data.curves.offsets
         self._prepare(basis, 1)
-        return self._factor(data, np.zeros(1, np.intp)), np.r_[0, self.centres[0], self.level]
+        return self._factor(data, np.zeros(1, np.intp), 1), np.r_[0, self.centres[0], self.level]
 
     def _drop_redundant(self, triangles: Floats) -> tuple[Floats, Flags]:
         """Swap each redundant column for one that is orthogonal to the rest, and to y."""
@@ -147,43 +166,57 @@ class DenseSolution(Solution):
         with np.errstate(all="ignore"):
             return self.basis._design(x, deriv)
 
-    def _rounds(self, curves: Indices) -> Iterator[tuple[Indices, Indices, Flags]]:
-        """Some curves, a stretch of rows of each, and which of those rows it really has."""
+    def _rounds(self, curves: Indices) -> Iterator[tuple[Indices, int, int]]:
+        """Some curves, and a stretch of rows of each."""
         lengths = self.n_rows
         length = min(self._block_rows, int(lengths[curves].mean()) + 1) if len(curves) else 1
         for start in range(0, lengths[curves].max(initial=0), length):
             curves = curves[lengths[curves] > start]
             step = max(self._block_rows // length, 1)
-            for some in (curves[first : first + step] for first in range(0, len(curves), step)):
-                places = np.arange(start, min(start + length, lengths[some].max()))
-                rows = self.row_offsets[some, None] + np.minimum(places, lengths[some, None] - 1)
-                yield some, rows, places < lengths[some, None]
+            for first in range(0, len(curves), step):
+                yield curves[first : first + step], start, start + length
 
-    def _factor(self, data: Dataset, status: Indices) -> Floats:
+    def _factor(self, data: Dataset, status: Indices, n_threads: int) -> Floats:
         """Each curve's R of the weighted rows [1, centred columns, y - level]."""
         rows, size = data.curves, self.width + 2
         numbers = None
         if rows.repeats is None:
             numbers = np.arange(len(rows.x)) if data.kept is None else np.flatnonzero(data.kept)
-        triangles = np.zeros((len(status), size, size))
-        for curves, at, real in self._rounds(np.flatnonzero(status == 0)):
-            design = self._design(
-                rows.x[at.ravel()], 0, None if numbers is None else numbers[at[0]]
-            )
-            design = design.reshape(*at.shape, self.width)
+
+        def add(triangles: Floats, curves: Indices, start: int, stop: int) -> None:
+            x, y, w = _stretches(rows, curves, start, stop)
+            design = self._design(x.flatten(), 0, None if numbers is None else numbers[start:stop])
+            design = design.reshape(*x.shape, self.width)
             if numbers is None:
                 undefined = ~np.isfinite(design).all(axis=(1, 2))
                 status[curves[undefined]], design[undefined] = kernels.Status.UNDEFINED, 0
-            if at[0, 0] == rows.offsets[curves[0]]:
-                self.centres[curves], self.level[curves] = design.mean(axis=1), rows.y[at[:, 0]]
-            stack = np.empty((len(curves), size, size + at.shape[1])).transpose(0, 2, 1)
+            if start == 0:
+                self.centres[curves], self.level[curves] = design.mean(axis=1), y[:, 0]
+            stack = np.empty((len(curves), size, size + x.shape[1])).transpose(0, 2, 1)
             stack[:, :size], new = triangles[curves], stack[:, size:]
-            new[..., 0], new[..., -1] = 1, rows.y[at] - self.level[curves, None]
+            new[..., 0], new[..., -1] = 1, y - self.level[curves, None]
             np.subtract(design, self.centres[curves, None], out=new[..., 1:-1])
-            if rows.w is not None or not real.all():
-                new *= (real if rows.w is None else real * np.sqrt(rows.w[at]))[..., None]
+            if w is not None:
+                new *= np.sqrt(w)[..., None]
             triangles[curves] = triangles_of(stack)
-        return triangles
+
+        rounds = list(self._rounds(np.flatnonzero(status == 0)))
+        # After its first round, which sets the centres, a long lone curve is split into shares.
+        n_shares = min(len(rounds) // 4, _MOST_SHARES, _SHARED_ENTRIES // size**2) * (
+            len(status) == 1
+        )
+        found = np.zeros((1 + n_shares, len(status), size, size))
+        for stretch in rounds[:1] if n_shares else rounds:
+            add(found[0], *stretch)
+        if n_shares == 0:
+            return np.asarray(found[0])
+
+        def add_share(share: int) -> None:
+            for turn in np.array_split(np.arange(1, len(rounds)), n_shares)[share]:
+                add(found[1 + share], *rounds[turn])
+
+        run_tasks(add_share, n_shares, n_threads)
+        return triangles_of(found.reshape(1, -1, size))
 
     def _factor_shared(self, rows: Curves, status: Indices) -> Floats:
         """The same for curves with one x and w, which then have one Q."""

@@ -35,18 +35,18 @@ def run_tasks(task: Callable[[int], object], n_tasks: int, n_threads: int) -> No
     """Call ``task(0)`` to ``task(n_tasks - 1)`` on up to `n_threads` threads (0: the default).
 
     The calling thread works too, so Ctrl-C is seen between tasks and a busy pool cannot block.
+    Of several errors the first task's is raised, as it would be on one thread.
     """
     pending = iter(range(n_tasks))
-    failures: list[BaseException] = []
+    failures: dict[int, BaseException] = {}  # by task; an interrupt counts as -1
 
     def work() -> None:
+        index = -1
         try:
-            for index in pending:
-                if failures:
-                    return
+            while not failures and (index := next(pending, -1)) >= 0:
                 task(index)
         except BaseException as failure:
-            failures.append(failure)
+            failures[index if isinstance(failure, Exception) else -1] = failure
 
     helpers = []
     try:
@@ -55,7 +55,7 @@ def run_tasks(task: Callable[[int], object], n_tasks: int, n_threads: int) -> No
     except RuntimeError:  # no new threads once the interpreter starts to exit; this one will do
         pass
     except BaseException as failure:
-        failures.append(failure)
+        failures[-1] = failure
     work()
     # Tasks write to the caller's buffers, so even an interrupt has to wait for them.
     while helpers:
@@ -64,6 +64,6 @@ def run_tasks(task: Callable[[int], object], n_tasks: int, n_threads: int) -> No
                 helpers[-1].result()
             helpers.pop()
         except KeyboardInterrupt as interrupt:
-            failures.append(interrupt)
+            failures[-1] = interrupt
     if failures:
-        raise failures[0]
+        raise failures[min(failures)]

@@ -69,7 +69,7 @@ class BasisRegression(StreamingModel[BandedSolution | DenseSolution]):
             return self._solve_on(data, family, n_threads)
         if data.curves.repeats is None and (status := data.curves.survey()[0][0]):
             raise DataError(FAILURES[status][1])
-        return fit_dense(data, self.basis, Tails.of_model(self.extrapolate))
+        return fit_dense(data, self.basis, Tails.of_model(self.extrapolate), n_threads)
 
     def _fixed_space(self, clock: Clock | None, typical: Floats | None) -> Family | Basis:
         if (family := self._banded_family(clock)) is not None:
