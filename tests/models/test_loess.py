@@ -19,6 +19,10 @@ FROM_R = json.loads((Path(__file__).parent.parent / "reference" / "loess.json").
 LAYOUTS = {
     **{name: make for name, make in SPACINGS.items() if name != "nearly tied"},
     "log-normal": lambda rng, n: rng.lognormal(0, 2.5, n),
+    "clusters with tails": lambda rng, n: rng.integers(0, 4, n) + 1e-5 * rng.standard_cauchy(n),
+    "nested clusters": lambda rng, n: (
+        rng.integers(0, 2, (n, 4)) @ 0.03 ** np.arange(4) + 1e-6 * rng.random(n)
+    ),
     "tied": lambda rng, n: rng.integers(0, 40, n) / 39,
     "mostly one value": lambda rng, n: np.where(rng.random(n) < 0.7, 0.5, rng.random(n)),
     "epoch seconds": lambda rng, n: 1.7e9 + rng.random(n) * 1e5,

@@ -53,5 +53,6 @@ include "additive/products.pxi"
 
 include "local/windows.pxi"
 include "local/sliding.pxi"
+include "local/condensed.pxi"
 include "local/direct.pxi"
 include "local/curves.pxi"

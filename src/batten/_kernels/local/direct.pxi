@@ -1,124 +1,6 @@
 # Local fits by orthogonal polynomials on the window's own points, which lose no digits.
 #
-# Where many wide windows need that, a tree stands in for most of their points. Each node holds
-# Chebyshev points with signed weights, which have the same moments as the points under it.
-
-cdef enum:
-    LEAF = 64
-    FAN = 4
-    MOST_LEVELS = 30
-    MOST_NODES = 24  # Chebyshev points in a node
-
-cdef struct Tree:
-    Points levels[MOST_LEVELS]
-    Py_ssize_t n_levels, order  # a node has `order` points, and holds polynomials of lower degree
-    double nodes[MOST_NODES]
-    double transform[MOST_NODES][MOST_NODES]  # from Chebyshev moments to weights
-
-cdef struct Window:
-    Points points  # copies, with room for `capacity`
-    Py_ssize_t capacity
-    Py_ssize_t low, high
-    double at, radius
-
-
-cdef inline Points points_in(double* memory, Py_ssize_t capacity) noexcept nogil:
-    return Points(memory, memory + capacity, memory + 2 * capacity, memory + 3 * capacity, 0)
-
-
-cdef inline Py_ssize_t node_size(Py_ssize_t level) noexcept nogil:
-    return <Py_ssize_t>LEAF << 2 * level
-
-
-cdef int build_tree(Tree* tree, const LocalJob* job, Buffer* buffer) except -1 nogil:
-    cdef Py_ssize_t order = 16 if job.variance == NULL else MOST_NODES, n = job.points.n
-    cdef Py_ssize_t j, k, node, level = 0
-    cdef double* memory = <double*>reserve(buffer, 8 * order * (n // LEAF + MOST_LEVELS), 8)
-    cdef const Points* below = &job.points
-    for j in range(order):
-        tree.nodes[j] = cos(M_PI * (j + 0.5) / order)
-        for k in range(order):
-            tree.transform[j][k] = cos(M_PI * k * (j + 0.5) / order) * (1.0 + (k > 0)) / order
-    tree.order = order
-    while n // node_size(level):
-        tree.levels[level] = points_in(memory, n // node_size(level) * order)
-        memory += 4 * (n // node_size(level)) * order
-        for node in range(n // node_size(level)):
-            fill_node(tree, level, node, below, job.points.x)
-        below, level = &tree.levels[level], level + 1
-    tree.n_levels = level
-    return 0
-
-
-cdef void fill_node(
-    Tree* tree, Py_ssize_t level, Py_ssize_t node, const Points* below, const double* x
-) noexcept nogil:
-    """A node's points are stored as distances from its left end, which keeps their digits."""
-    cdef lanes sums[3][MOST_NODES]
-    cdef double moments[3][MOST_NODES]
-    cdef lanes t, before, current
-    cdef double origin, low = x[node * node_size(level)]
-    cdef double half = (x[(node + 1) * node_size(level) - 1] - low) / 2
-    cdef Py_ssize_t i, j, k, count = FAN * tree.order if level else LEAF, place = node * tree.order
-    cdef Points* to = &tree.levels[level]
-    memset(sums, 0, sizeof(sums))
-    for j in range(count // LANES):
-        i = node * count + j * LANES
-        origin = x[i // tree.order * node_size(level - 1)] - low if level else -low
-        t = (load(below.x + i) + origin) / splat(half) - 1
-        before, current = t, splat(1)
-        for k in range(tree.order):
-            sums[0][k] += current * load(below.w + i)
-            sums[1][k] += current * load(below.wy + i)
-            sums[2][k] += current * load(below.spread + i)
-            before, current = current, (t + t) * current - before
-    for k in range(tree.order):
-        for i in range(3):
-            moments[i][k] = lane_sum(sums[i][k])
-    for j in range(tree.order):
-        to.x[place + j] = half * (1 + tree.nodes[j])
-        to.w[place + j] = dot_product(tree.transform[j], moments[0], tree.order)
-        to.wy[place + j] = dot_product(tree.transform[j], moments[1], tree.order)
-        to.spread[place + j] = dot_product(tree.transform[j], moments[2], tree.order)
-
-
-cdef inline void append_points(
-    Window* window, const Points* source, Py_ssize_t first, Py_ssize_t count, double origin
-) noexcept nogil:
-    """x becomes the distance from the target, where `source` counts it from `origin`."""
-    cdef Points* to = &window.points
-    cdef Py_ssize_t i
-    cdef double shift = origin - window.at
-    for i in range(count):
-        to.x[to.n + i] = source.x[first + i] + shift
-    memcpy(to.w + to.n, source.w + first, 8 * count)
-    memcpy(to.wy + to.n, source.wy + first, 8 * count)
-    memcpy(to.spread + to.n, source.spread + first, 8 * count)
-    to.n += count
-
-
-cdef void collect(
-    Window* window, const Points* points, const Tree* tree, Py_ssize_t level, Py_ssize_t node
-) noexcept nogil:
-    """A node serves if it is narrow beside its distance from the target and from the edge."""
-    cdef Py_ssize_t child, first = node * node_size(level), stop = first + node_size(level)
-    cdef double left, right, clearance
-    if stop <= window.low or first >= window.high:
-        return
-    if first >= window.low and stop <= window.high:
-        left, right = points.x[first] - window.at, points.x[stop - 1] - window.at
-        clearance = min(max(left, -right), window.radius - max(right, -left))
-        if right - left <= 8 * clearance:
-            child = node * tree.order
-            append_points(window, &tree.levels[level], child, tree.order, points.x[first])
-            return
-    if level == 0:
-        first = max(first, window.low)
-        append_points(window, points, first, min(stop, window.high) - first, 0)
-        return
-    for child in range(FAN * node, FAN * node + FAN):
-        collect(window, points, tree, level - 1, child)
-
+# Where many wide windows need that, condensed.pxi gives stand-ins for most of their points.
 
 cdef Py_ssize_t open_window(Window* window, const LocalJob* job, double at) noexcept nogil:
     """Find the points that have weight, and return the degree that they can carry.
@@ -160,8 +42,7 @@ cdef bint fit_window(
     cdef double at_target[3][3]  # each polynomial's value and two derivatives, per unit
     cdef double gain[3]
     cdef lanes u, inside, total, other, plain, kernel, one = splat(1)
-    for i in range(p.n, n_groups * LANES):
-        p.x[i] = p.w[i] = p.wy[i] = p.spread[i] = 0
+    pad_points(p, 0)
     cdef lanes* t = <lanes*>p.x
     cdef lanes* w = <lanes*>p.w
     cdef lanes* residual = <lanes*>p.wy
@@ -245,7 +126,7 @@ cdef double path_length(const LocalJob* job, Buffer* buffers) except -1 nogil:
         now, turn = windows + turn, 1 - turn
         degree = open_window(now, job, at)
         make_room(now, buffers + turn)
-        append_points(now, &job.points, now.low, now.high - now.low, 0)
+        append_points(&now.points, &job.points, now.low, now.high - now.low, -at)
         fit_window(now, job, degree, 0)
         for i in range(now.points.n):
             now.points.x[i] *= sqrt(now.points.spread[i])
@@ -277,20 +158,27 @@ cdef int fit_leftovers(void* context, Py_ssize_t task) except -1 nogil:
     cdef const Leftovers* left = <Leftovers*>context
     cdef const LocalJob* job = left.job
     cdef Buffer room = Buffer(NULL, 0)
-    cdef Py_ssize_t i, target, degree
+    cdef Py_ssize_t i, target, degree, middle
     cdef Window window
+    cdef StandIns sides[2]
+    memset(sides, 0, sizeof(sides))
     for i in range(task * left.per_task, min((task + 1) * left.per_task, left.count)):
         target = left.targets[i]
         degree = open_window(&window, job, job.targets[target])
         make_room(&window, &room)
         if left.tree != NULL:
-            collect(&window, &job.points, left.tree, left.tree.n_levels, 0)
+            middle = window.low
+            middle += count_below(job.points.x + middle, window.high - middle, window.at)
+            append_side(&window, &sides[0], left.tree, window.low, middle)
+            append_side(&window, &sides[1], left.tree, middle, window.high)
             if fit_window(&window, job, degree, target):
                 continue
             window.points.n = 0
-        append_points(&window, &job.points, window.low, window.high - window.low, 0)
+        append_points(&window.points, &job.points, window.low, window.high - window.low, -window.at)
         fit_window(&window, job, degree, target)
     release(&room, sizeof(room))
+    for i in range(2):
+        release(&sides[i].room, sizeof(room))
     return 0
 
 
@@ -306,9 +194,9 @@ cdef int fit_locally(const LocalJob* job, Buffer* buffers, int n_threads) except
         if not slides or isnan(job.leverage[i]):
             targets[count], count = i, count + 1
     cdef Leftovers left = Leftovers(job, NULL, targets, count, 0)
-    if width > 1_500 and <double>count * width > 20.0 * job.points.n:
+    if width > 300 and <double>count * width > 20.0 * job.points.n:
         build_tree(&tree, job, buffers + 1)
-        left.tree, width = &tree, 1_000
+        left.tree, width = &tree, 150
     left.per_task = 1 + 50_000 // (width + 30)
     return spread(
         fit_leftovers, &left, ceil_div(count, left.per_task), 5.0 * count * (width + 30), n_threads

@@ -28,6 +28,35 @@ cdef struct LocalJob:
     double* leverage
     double* variance
 
+cdef struct Window:
+    Points points  # copies, with x as the distance from the target, and room for `capacity`
+    Py_ssize_t capacity
+    Py_ssize_t low, high
+    double at, radius
+
+
+cdef inline Points points_in(double* memory, Py_ssize_t capacity) noexcept nogil:
+    return Points(memory, memory + capacity, memory + 2 * capacity, memory + 3 * capacity, 0)
+
+
+cdef inline void append_points(
+    Points* to, const Points* source, Py_ssize_t first, Py_ssize_t count, double shift
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        to.x[to.n + i] = source.x[first + i] + shift
+    memcpy(to.w + to.n, source.w + first, 8 * count)
+    memcpy(to.wy + to.n, source.wy + first, 8 * count)
+    memcpy(to.spread + to.n, source.spread + first, 8 * count)
+    to.n += count
+
+
+cdef inline void pad_points(Points* points, Py_ssize_t start) noexcept nogil:
+    """Fill the last lanes of the points from `start` on with points of no weight."""
+    cdef Py_ssize_t i
+    for i in range(points.n, start + ceil_div(points.n - start, LANES) * LANES):
+        points.x[i] = points.w[i] = points.wy[i] = points.spread[i] = 0
+
 
 cdef inline Py_ssize_t nearest_run(const Neighbours* rows, double at) noexcept nogil:
     """The first of the q consecutive rows that lie nearest."""
