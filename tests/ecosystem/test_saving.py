@@ -5,6 +5,7 @@ import json
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import KFold
@@ -175,3 +176,20 @@ def test_json_evaluates_without_batten():
         assert sum(
             c * (x - plain["breaks"][row]) ** k for k, c in enumerate(terms)
         ) == pytest.approx(spline(x))
+
+
+@pytest.mark.parametrize(
+    "kinds",
+    [
+        pd.interval_range(0.0, 15.0, 3),
+        pd.interval_range(pd.Timestamp("2024-01-01"), periods=3, closed="left"),
+        pd.period_range("2024-11", periods=3, freq="M"),
+    ],
+)
+def test_intervals_and_periods_as_labels(kinds, path):
+    labels = pd.Series(kinds[np.arange(len(X)) % 3], dtype="category")
+    bt.save(fit := bt.SmoothingSpline().fit(X, Y, by=labels), path)
+    assert_array_equal(bt.load(path).predict(X, by=labels), fit.predict(X, by=labels))
+    table = {"x": X, "kind": labels}
+    bt.save(fit := bt.GAM(bt.s("x") + bt.factor("kind")).fit(table, Y), path)
+    assert_array_equal(bt.load(path).predict(table), fit.predict(table))

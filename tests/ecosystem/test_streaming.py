@@ -206,3 +206,15 @@ def test_a_chunked_cube_stays_lazy():
     assert lazy.chunks
     assert_array_equal(lazy.time, at)
     assert_allclose(lazy[0, :, 3], model.fit(array.time, array[0, :, 3], weights).predict(at, 1))
+
+
+def test_a_curve_that_outgrows_the_default_knots():
+    rng = np.random.default_rng(0)
+    x = rng.random(30_000)
+    y = np.sin(300 * x) + 0.1 * rng.standard_normal(len(x))
+    fit = batten.dask.fit(bt.PenalizedSpline(), da.from_array(x, 9000), da.from_array(y, 9000))
+    assert fit.n_knots is None
+    assert len(fit.knots_) > 3 * fit.df_
+    assert_allclose(fit.predict(x), np.sin(300 * x), atol=0.1)
+    with pytest.warns(bt.BattenWarning, match="n_knots=800"):
+        bt.PenalizedSpline().partial_fit(x, y, x_range=(0, 1))

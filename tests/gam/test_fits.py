@@ -145,13 +145,11 @@ def test_derivatives_of_a_tensor():
 @pytest.mark.parametrize("count", [1, 2, 7, 900])
 def test_tail_of_weighted_squares(count, residual_df):
     for p in 0.999, 0.5, 0.05, 1e-9:
-        x = (
-            stats.chi2.isf(p, count)
-            if np.isinf(residual_df)
-            else count * stats.f.isf(p, count, residual_df)
-        )
-        if np.isfinite(x):  # older SciPy cannot invert every tail
-            assert upper_tail(3 * x, np.full(count, 3.0), residual_df) == pytest.approx(p, rel=1e-5)
+        x = stats.chi2.isf(p, count)
+        if np.isfinite(residual_df):  # by the beta, as older SciPy cannot invert every tail of F
+            share = stats.beta.isf(p, count / 2, residual_df / 2)
+            x = residual_df * share / (1 - share)
+        assert upper_tail(3 * x, np.full(count, 3.0), residual_df) == pytest.approx(p, rel=1e-5)
     # Two χ²₂ are exponentials.
     assert upper_tail(9, np.array([2, 2, 0.5, 0.5]), np.inf) == pytest.approx(
         (4 * np.exp(-9 / 4) - np.exp(-9)) / 3

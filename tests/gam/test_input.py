@@ -181,3 +181,17 @@ def test_a_far_value_costs_no_digits_or_is_refused():
         fit(bt.s("a", by="group") + bt.factor("group"), 1e7)
     with pytest.raises(ValueError, match="stand for missing"):
         fit(bt.s("a"), 1e20)
+
+
+def test_a_single_value_holds_for_every_new_row():
+    single = {"b": 0.5, "group": "q"}
+    repeated = {key: [value] * 500 for key, value in single.items()}
+    assert_array_equal(EXPECTED.predict(DATA | single), EXPECTED.predict(DATA | repeated))
+
+
+def test_lazy_frames_and_unequal_rows_are_named():
+    with pytest.raises(TypeError, match="collect"):
+        bt.GAM(TERMS).fit(pl.DataFrame(DATA).lazy(), Y)
+    gappy = DATA | {"b": np.r_[np.nan, DATA["b"][1:]]}
+    with pytest.raises(ValueError, match=r"\[500, 499\].*missing"):
+        bt.anova(bt.GAM(bt.s("a")).fit(gappy, Y), bt.GAM(TERMS).fit(gappy, Y))

@@ -23,7 +23,7 @@ def test_a_zoned_fit_takes_its_own_times_back():
 
 
 def test_nanoseconds_survive():
-    times = np.datetime64("2024-01-01", "ns") + np.arange(60)
+    times = np.datetime64("2024-01-01", "ns") + np.arange(60).astype("m8[ns]")
     assert_array_equal(bt.SmoothingSpline().fit(times, Y).spline_.breaks, times)
 
 
@@ -39,3 +39,20 @@ def test_epoch_nanoseconds_as_arrow_integers():
     assert (
         bt.SmoothingSpline().fit(pa.array(epoch), Y).df_ == bt.SmoothingSpline().fit(epoch, Y).df_
     )
+
+
+def test_a_period_counts_from_its_start():
+    months = pd.Series(pd.period_range("2020-01", periods=60, freq="M"))
+    expected = bt.SmoothingSpline().fit(months.dt.to_timestamp(), Y).predict(DAYS)
+    assert_array_equal(bt.SmoothingSpline().fit(months, Y).predict(DAYS), expected)
+
+
+def test_errors_speak_of_times_as_times():
+    for ask, message in [
+        (lambda: bt.interpolate(DAYS[[0, 1, 1, 2]], Y[:4]), "x = 2024-01-02"),
+        (lambda: bt.Loess().fit(DAYS.astype(str), Y), "times as text"),
+        (lambda: bt.Loess().fit(DAYS, Y).predict("2024-01-05"), "times as text"),
+        (lambda: bt.PenalizedSpline(period="7D").fit(DAYS, Y), "period must be a duration"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            ask()

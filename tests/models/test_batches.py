@@ -162,6 +162,7 @@ def test_no_curve_can_be_fitted(model):
     assert "nan" in str(fit.summary())
 
 
+@pytest.mark.filterwarnings("ignore:Every span")
 @pytest.mark.parametrize("name", CHOOSING_MODELS)
 def test_tiny_curves_get_what_they_get_alone(name):
     x, y, _, labels = long_curves([2, 3, 4, 5, 6, 9], gaps=0, decimals=9)
@@ -289,7 +290,7 @@ def test_raising_outside_a_curves_own_data():
         fit = bt.SmoothingSpline(extrapolate="raise").fit(x, 2 * x, by=labels)
     close(fit.predict([8, 0, 99], by=[2, 1, 3]), [16, 0, np.nan])
     for settings in {}, {"by": [2, 1]}:
-        with pytest.raises(ValueError, match="row 1 is 8"):
+        with pytest.raises(ValueError, match="row 1 does not"):
             fit.predict([4, 8], **settings)
 
 

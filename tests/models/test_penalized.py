@@ -128,3 +128,12 @@ def test_bridges_knots_without_data():
 def test_bad_settings(settings, message):
     with pytest.raises((ValueError, TypeError), match=message):
         bt.PenalizedSpline(**settings).fit(*wave(50))
+
+
+def test_a_cycle_finer_than_the_first_knots_is_found():
+    rng = np.random.default_rng(0)
+    x = rng.random(30_000)
+    y = np.sin(2000 * x) + 0.5 * rng.standard_normal(len(x))
+    assert np.std(bt.PenalizedSpline().fit(x, y).predict(x) - np.sin(2000 * x)) < 0.15
+    noise = rng.standard_normal(len(x)) * np.exp(3 * x)
+    assert len(bt.PenalizedSpline().fit(x, noise).knots_) == 200

@@ -78,3 +78,27 @@ def test_a_steep_end_is_no_outlier(model, other):
     assert_allclose(
         (other or model)(robust=True).fit(x, np.exp(x / 3)).predict(x), np.exp(x / 3), atol=15
     )
+
+
+@pytest.mark.parametrize("other", [None, bt.Loess])
+def test_growing_noise_is_no_outlier(model, other):
+    rng = np.random.default_rng(0)
+    x = rng.random(4000)
+    noise = 0.1 * np.exp(3 * x)
+    y, bad = spoiled(np.sin(6 * x) + noise * rng.standard_normal(4000), 1, 100)
+    fit = (other or model)(robust=True).fit(x, y)
+    assert not fit.robust_weights_[bad].any()
+    assert np.mean(fit.robust_weights_[~bad & (x > 0.8)] == 0) < 0.01
+
+
+def test_a_long_stretch_of_junk_is_not_taken_for_noise(model):
+    x, y = wave(2000, "even")
+    y[900:1100] += 1e6 * np.random.default_rng(0).standard_normal(200)
+    fit = model(robust=True).fit(x, y)
+    assert not fit.robust_weights_[900:1100].any()
+    assert_allclose(fit.predict(x), np.sin(12 * x), atol=0.2)
+
+
+def test_rmse_is_that_of_the_trusted_rows(model):
+    x, y = wave(5000)
+    assert model(robust=True).fit(x, spoiled(y, 0, 50)[0]).rmse_ == pytest.approx(0.3, rel=0.04)

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import batten as bt
+from batten._input.thinning import spread_rows
 from tests.samples import CHOOSING_MODELS, MODELS, messy_wave
 
 
@@ -61,3 +62,25 @@ def test_repr_and_parameters():
     assert model.get_params()["df"] == 5
     with pytest.raises(ValueError, match="no parameter 'span'"):
         model.set_params(span=1)
+
+
+@pytest.mark.parametrize("sensors", [2, 3, 4, 12])
+@pytest.mark.parametrize("model", [bt.SmoothingSpline, bt.PenalizedSpline])
+def test_a_thinned_plot_shows_interleaved_groups_alike(model, sensors):
+    x, y = np.arange(20_000 * sensors), np.tile(np.arange(sensors), 20_000)
+    shown = model(df=5).fit(x, y).plot().collections[0].get_offsets()
+    assert_allclose(np.bincount(shown[:, 1].astype(int)) / len(shown), 1 / sensors, atol=0.01)
+
+
+def test_a_thinned_plot_marks_every_outlier():
+    x, y = np.arange(90_000), np.random.default_rng(0).random(90_000)
+    y[[1, 7001, 50_002]] = 99
+    marked = bt.PenalizedSpline(robust=True).fit(x, y).plot().collections[1].get_offsets()
+    assert_array_equal(marked[:, 0], [1, 7001, 50_002])
+
+
+@pytest.mark.parametrize("n", [101, 130, 199, 1000])
+def test_thinning_takes_no_row_twice(n):
+    rows = spread_rows(n, 100)
+    assert len(rows) == 100
+    assert (np.diff(rows, prepend=-1, append=n) > 0).all()

@@ -142,8 +142,8 @@ def read_period(period: Any, clock: Clock | None) -> tuple[float, float]:
         raise ValueError("period is required: give the length of a cycle, such as 24 for hours")
     if isinstance(period, tuple | list) or np.ndim(period):
         return read_bounds(period, "period", clock)
-    length, unit = read_predictor([period], "period")
-    if (unit and unit.kind) != (clock and "duration"):
+    length, unit = read_predictor([np.nan if isinstance(period, str) else period], "period")
+    if isinstance(period, str) or (unit and unit.kind) != (clock and "duration"):
         wanted = "a duration, as x holds times" if clock else "a number, as x holds numbers"
         raise ValueError(f"period must be {wanted}, but it is {period!r}")
     return 0.0, check_number(length[0], "period", 1e-50, 1e50)

@@ -55,10 +55,19 @@ def fit_one(model: StreamingModel[Any], x: Data, y: Data, w: Data, x_range: Any)
     except DataError:
         typical = add_up(partial(_typical_x, source.clock), partitions, _merge_typical)[1]
         space = model._fixed_space(source.clock, typical)
-    stream = add_up(partial(Stream(space, source).of_rows, n_threads=1), partitions)
-    fitted = type(model)(**model.get_params(deep=False))._fit_stream(stream, False)
-    if not hasattr(fitted, "_fitted"):
-        raise ValueError(stream.obstacle)
+    fresh: Any = partial(type(model), **model.get_params(deep=False))
+    size = 0
+    while True:
+        stream = add_up(partial(Stream(space, source).of_rows, n_threads=1), partitions)
+        fitted = fresh()._fit_stream(stream, False)
+        if not hasattr(fitted, "_fitted"):
+            raise ValueError(stream.obstacle)
+        wanted = fitted._finer_size() or 0
+        if wanted and typical is not None and len(typical) > 2:
+            wanted = min(wanted, len(np.unique(typical)) - 2)
+        if wanted <= size:
+            break
+        space, size = fresh(n_knots=wanted)._fixed_space(source.clock, typical), wanted
     vars(model).update(vars(fitted))
 
 

@@ -23,6 +23,7 @@ from .._typing import Floats, Indices
 from .piecewise import PiecewiseSolution
 
 MOST_DEFAULT_KNOTS = 20_000
+KNOTS_PER_DF = 3  # with fewer, their number shows in a penalised fit
 SELECT_ABOVE = 100_000  # rows, from which selecting quantiles beats sorting
 
 
@@ -120,7 +121,7 @@ def fit_penalised(
     tails: Tails,
     n_threads: int,
 ) -> BandedSolution:
-    """Decide λ and fit. Knots that were not specified double until there are three to a df."""
+    """Decide λ and fit. Knots that were not specified double until there are enough."""
     if family.ends is PERIODIC:
         data = _wrapped(data, family)
     n_rows = np.diff(data.curves.offsets)
@@ -141,7 +142,10 @@ def fit_penalised(
     while True:
         lam, selection = rule.decide(len(sizes), make_search)
         results = kernels.SplineResults(fitter, sizes, lam, shape and kernels.ShapeSolver(*shape))
-        too_few = ~(3 * results.records[:, kernels.Statistic.DF] <= sizes) & (sizes < most)
+        enough = KNOTS_PER_DF * results.records[:, kernels.Statistic.DF] <= sizes
+        too_few = ~enough & (sizes < most)
+        if selection is not None and shape is None and family.wanted is None:
+            too_few |= kernels.misses_detail(fitter, sizes, results.records) & (sizes < most)
         if not too_few.any():
             solution = BandedSolution(data, family, sizes, lam, results, selection, tails)
             solution.shape = shape
@@ -209,7 +213,7 @@ def _diagnose(data: Dataset, family: Family, size: int, status: float) -> str:
         return f"Degree {size} needs at least {need}, but there are {len(x)} distinct x in all"
     _, knots, ends = family.kernel().knots_for(data.curves.ordered_x(), size)
     places = np.r_[ends[0], knots, ends[-1]]
-    labels = [str(time) for time in clock.times(places)] if clock else [f"{p:.10g}" for p in places]
+    labels = [clock.show(place) if clock else f"{place:.10g}" for place in places]
     if status == kernels.Status.KNOT_OUTSIDE:
         stray = labels[1] if ends[1] <= ends[0] else labels[-2]
         return (

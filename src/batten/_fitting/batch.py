@@ -11,7 +11,7 @@ import numpy as np
 
 from .._errors import import_extra
 from .._input.batches import Batch
-from .._input.columns import refuse_first
+from .._input.columns import refuse_extrapolation, refuse_first
 from .._input.curves import Curves, Dataset
 from .._input.per_curve import OwnValues, PerCurve
 from .._kernels import kernels
@@ -109,7 +109,7 @@ class BatchSolution(JoinedSolution):
                 outside = (x < np.fmax.reduce(low)) | (x > np.fmin.reduce(high))
             else:
                 outside = ((x < low[curves]) | (x > high[curves])) & (curves >= 0)
-            refuse_first(outside, x, "x", "must lie within the data when extrapolate='raise'")
+            refuse_extrapolation(outside)
 
 
 class _Blocks:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._bases.basis import MAX_DENSE_COLUMNS, Basis
 from .._errors import DataError
-from .._input.columns import refuse_first
+from .._input.columns import refuse_extrapolation, refuse_first
 from .._input.curves import Curves, Dataset
 from .._input.parameters import check_integer
 from .._kernels import kernels
@@ -279,7 +279,7 @@ class DenseSolution(Solution):
         refuse_first(np.isinf(x), x, "x", "must be finite")
         if self.tails.rule == "raise":  # only a lone curve has this rule
             outside = (x < self._ends[0, 0]) | (x > self._ends[0, 1])
-            refuse_first(outside, x, "x", "must lie within the data when extrapolate='raise'")
+            refuse_extrapolation(outside)
         starts, lone = (
             np.arange(len(matrices) + 1) * len(x) if shares is None else shares,
             len(matrices) == 1,

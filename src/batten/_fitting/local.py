@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._input.columns import refuse_first
+from .._input.columns import refuse_extrapolation, refuse_first
 from .._input.curves import Curves, Dataset
 from .._input.per_curve import OwnValues
 from .._kernels import kernels
@@ -20,6 +20,10 @@ from .solution import Solution, running_total
 
 SPANS = 2.0 ** (np.arange(-240, 9) / 8)  # from 1e-9 to 2
 REWEIGHTINGS = 3  # as in R
+SWINGS = (
+    "Every span that follows the data swings far beyond it in a gap between the x. "
+    "SmoothingSpline bridges gaps"
+)
 VALUE, ERROR, LEVERAGE = kernels.LocalResult
 
 
@@ -51,7 +55,7 @@ class LocalSolution(Solution):
             if robust:
                 screening = Screening(self.rows)
                 start, least = screening.trust, screening.roughness / 2
-            self.selection = _choose(
+            self.selection, self.notes = _choose(
                 self._kernel(n_threads, start), self.rows, span, criterion, folds
             )
             self.spans = self.selection.best
@@ -60,7 +64,7 @@ class LocalSolution(Solution):
             if start is not None:
                 fitted = self._kernel(n_threads, start).fit(self.spans)[1]
             for _ in range(REWEIGHTINGS):
-                self.trust = bisquare(self.rows, fitted, least is not None, least)[0]
+                self.trust = bisquare(self.rows, fitted, least)[0]
                 fitted = self._kernel(n_threads, self.trust).fit(self.spans)[1]
             self.statistics[:, kernels.Statistic.ROOT_RSS] = self._robust_rss(fitted, n_threads)
         self.values = fitted
@@ -119,7 +123,7 @@ class LocalSolution(Solution):
         low, high = np.repeat(self.ends, np.diff(shares), axis=0).T
         outside, at = (x < low) | (x > high), np.clip(x, low, high)
         if self.tails.rule == "raise":
-            refuse_first(outside, x, "x", "must lie within the data when extrapolate='raise'")
+            refuse_extrapolation(outside)
         found = kernel.evaluate(self.spans, at, shares, deriv, wanted, self.values)
         if self.tails.rule == "linear" and deriv == 0 and wanted != LEVERAGE and outside.any():
             slopes = kernel.evaluate(self.spans, at, shares, 1, wanted, self.values) * (x - at)
@@ -177,9 +181,9 @@ class LocalSolution(Solution):
 
 def _choose(
     kernel: kernels.LocalCurves, rows: Curves, given: Floats | None, criterion: str, folds: Any
-) -> Selection:
+) -> tuple[Selection, tuple[str, ...]]:
     spans = SPANS[SPANS * max(np.diff(rows.offsets).max(), 2) >= 2] if given is None else given
-    scores, df = kernel.score_spans(spans, given is not None, CRITERIA[criterion], *folds)
+    scores, df, swings = kernel.score_spans(spans, given is not None, CRITERIA[criterion], *folds)
     tried = ~np.isnan(scores)
     known = np.where(tried, scores, np.inf)
     # Of scores that are equal but for rounding, the widest span wins.
@@ -189,6 +193,7 @@ def _choose(
         (best == last) | (best == tried.argmax(axis=1)),
         tried.any(axis=0) | (given is not None),
     )
-    return Selection(
+    selection = Selection(
         "span", criterion, spans[shown], scores[:, shown], df[:, shown], spans[best], at_bound
     )
+    return selection, (SWINGS,) * bool((swings[np.arange(len(best)), best] > 1).any())

@@ -43,16 +43,14 @@ class Screening:
         self.trust[order] = trust
 
 
-def bisquare(
-    rows: Curves, fitted: Floats, standardised: bool, least: Floats | None = None
-) -> tuple[Floats, Floats]:
+def bisquare(rows: Curves, fitted: Floats, least: Floats | None) -> tuple[Floats, Floats]:
     """How far each row is trusted, from 0 to 1; and each curve's robust sum of squares.
 
-    `standardised` allows for the rows' weights, and `least` is a floor on each median residual.
+    `least` is a floor on each median residual. With it, the rows' weights and stretches of greater
+    noise are allowed for. Without it, the rule is R's.
     """
-    return kernels.bisquare(
-        rows.y, fitted, rows.w if standardised else None, rows.offsets, CUTOFF, least
-    )
+    w = None if least is None else rows.w
+    return kernels.bisquare(rows.x, rows.y, fitted, w, rows.offsets, CUTOFF, least)
 
 
 def fit_robustly(
@@ -73,7 +71,7 @@ def fit_robustly(
 
     def reweigh(solution: P) -> tuple[Floats, Floats]:
         return bisquare(
-            rows, solution.evaluate(rows.x, rows.offsets, 0, n_threads), True, start.roughness / 2
+            rows, solution.evaluate(rows.x, rows.offsets, 0, n_threads), start.roughness / 2
         )
 
     for _ in range(MOST_ROUNDS):
@@ -89,6 +87,13 @@ def fit_robustly(
     solution = solve(_weighted(data, trust, n_threads), rule, None)
     root_rss = np.where(solution.fitted, np.sqrt(reweigh(solution)[1]), np.nan)
     solution.statistics[:, kernels.Statistic.ROOT_RSS] = root_rss
+    weight = solution.statistics[:, kernels.Statistic.WEIGHT]
+    filled = np.flatnonzero(np.diff(rows.offsets))
+    weight[filled] = (
+        np.diff(rows.offsets)[filled]
+        if rows.w is None
+        else np.add.reduceat(rows.w, rows.offsets[filled])
+    )  # as that RSS stands for all rows
     solution.trust, solution.shown, solution.selection = trust, rows, chosen.selection
     return solution
 

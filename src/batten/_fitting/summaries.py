@@ -16,7 +16,8 @@ import numpy as np
 from .._bases.basis import Basis
 from .._bases.family import NATURAL, PERIODIC, Family
 from .._errors import DataError
-from .._input.curves import MOST_PLOTTED_ROWS, Curves, Dataset
+from .._input.curves import Curves, Dataset
+from .._input.thinning import MOST_PLOTTED_ROWS, spread_rows
 from .._kernels import kernels
 from .._typing import Floats
 from .dense import DenseSolution, triangles_of
@@ -154,5 +155,4 @@ def _subdivision(degree: int, start: float, end: float) -> Floats:
 
 
 def _thinned(sample: Floats, count: int) -> Floats:
-    length = sample.shape[-1]
-    return sample[..., np.linspace(0, length - 1, min(count, length)).astype(np.intp)]
+    return sample[..., spread_rows(sample.shape[-1], count)]

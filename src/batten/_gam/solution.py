@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from .._errors import DataError
 from .._input.columns import read_numbers, refuse_first
 from .._input.tables import Columns
+from .._input.thinning import spread_rows
 from .._kernels.blas import serial_blas
 from .._kernels.threads import run_tasks
 from .._typing import Data, Floats
@@ -24,7 +25,7 @@ from .families import Family, Gaussian
 from .fitting import Fitter
 from .passes import Rows
 from .terms import Term
-from .variables import Variable, Variables, finite_or_missing, missing_rows
+from .variables import Variable, Variables, finite_or_missing, missing_rows, read_new_rows
 from .working import Point
 
 MOST_SAMPLED_ROWS = 5_000
@@ -125,7 +126,8 @@ class AdditiveSolution:
 
     def read(self, table: Columns) -> list[NDArray[Any]]:
         """The variables in new rows. Columns go by name if both tables have names."""
-        return [v.read(table[v.position if table.names is None else v.key]) for v in self.variables]
+        given = (table[v.position if table.names is None else v.key] for v in self.variables)
+        return read_new_rows(self.variables, list(given))
 
     def link(
         self, values: list[NDArray[Any]], with_errors: bool, n_threads: int
@@ -228,11 +230,8 @@ class CleanTable:
         return cls(source, uses, y, w, offset, int(missing.sum()))
 
     def sample(self) -> Sample:
-        """A seeded choice, as a stride could fall in step with the data."""
-        n = len(self.y)
-        rows = np.arange(n)
-        if n > MOST_SAMPLED_ROWS:
-            rows = np.sort(np.random.default_rng(0).choice(n, MOST_SAMPLED_ROWS, replace=False))
+        """Rows to keep for checks and plots."""
+        rows = spread_rows(len(self.y), MOST_SAMPLED_ROWS)
         w = np.ones(len(rows)) if self.w is None else self.w[rows]
         offset = np.zeros(len(rows)) if self.offset is None else self.offset[rows]
         ranges = np.array([(column.min(), column.max()) for column in self.source.values], float)

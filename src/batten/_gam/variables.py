@@ -55,6 +55,14 @@ class Variable:
         return self.clock.times(values) if self.clock else values
 
 
+def read_new_rows(variables: list[Variable], columns: list[Data]) -> list[NDArray[Any]]:
+    """A column that is a single value holds it in every row."""
+    single = [isinstance(column, str) or not hasattr(column, "__len__") for column in columns]
+    found = [v.read([c] if s else c) for v, c, s in zip(variables, columns, single, strict=True)]
+    n = next((len(values) for values, s in zip(found, single, strict=True) if not s), 1)
+    return [np.repeat(values, n) if s else values for values, s in zip(found, single, strict=True)]
+
+
 def finite_or_missing(values: Floats, name: str) -> Floats:
     """A column of numbers, none of them infinite."""
     values = as_vector(np.atleast_1d(values), name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import decimal
 import math
 import numbers
+import re
 from typing import Any, NoReturn
 
 import numpy as np
@@ -81,6 +82,15 @@ def refuse_first(bad: Flags, array: NDArray[Any], name: str, requirement: str) -
     """Raise an error that points at the first bad value, if there is one."""
     if bad.any():
         _refuse(array, int(bad.argmax()), name, requirement)
+
+
+def refuse_extrapolation(outside: Flags) -> None:
+    """Point at the first x outside the data. Its value is left out, as times are seconds here."""
+    if outside.any():
+        raise ValueError(
+            "x must lie within the data when extrapolate='raise', "
+            f"but row {outside.argmax()} does not"
+        )
 
 
 def _refuse(array: NDArray[Any], position: int, name: str, requirement: str) -> NoReturn:
@@ -206,4 +216,6 @@ def _refuse_object(array: NDArray[Any], position: int, name: str) -> NoReturn:
             break
         except TypeError:
             continue
+    if re.match(r"\d{4}-\d\d", str(array.flat[position])):
+        _refuse(array, position, name, "must not hold times as text (pandas.to_datetime reads it)")
     _refuse(array, position, name, "must hold numbers and not text")

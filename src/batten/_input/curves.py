@@ -18,9 +18,8 @@ from .columns import (
     read_predictor,
     refuse_first,
 )
+from .thinning import MOST_PLOTTED_ROWS, spread_rows
 from .times import Clock
-
-MOST_PLOTTED_ROWS = 20_000
 
 
 @dataclass(slots=True)
@@ -81,9 +80,10 @@ class Curves:
         """Rows to keep for plots: a copy of a bounded share of one curve, or all of a batch."""
         if self.repeats is not None:
             return self
-        step = 1 + (len(self.x) - 1) // MOST_PLOTTED_ROWS
-        x, y = (self.x, self.y) if step == 1 else (self.x[::step], self.y[::step])
-        return Curves(x.copy(), y.copy(), None, _one_curve(len(x)))
+        if len(self.x) <= MOST_PLOTTED_ROWS:
+            return Curves(self.x.copy(), self.y.copy(), None, _one_curve(len(self.x)))
+        some = spread_rows(len(self.x))
+        return Curves(self.x.take(some), self.y.take(some), None, _one_curve(len(some)))
 
     def sorted(self, n_threads: int) -> tuple[Curves, Indices, Floats]:
         """A copy with each curve in order of x, and offsets that count its distinct x.

@@ -18,6 +18,8 @@ class Columns:
     def __init__(self, table: Data) -> None:
         if hasattr(table, "tocsr"):
             raise TypeError("X is a sparse matrix, but dense data is required")
+        if hasattr(type(table), "collect"):
+            raise TypeError("X is a lazy frame: pass X.collect()")
         if hasattr(table, "to_frame") and table.name not in (None, ""):
             table = table.to_frame()
         names = getattr(table, "column_names", getattr(table, "columns", None))

@@ -49,6 +49,10 @@ class Clock:
         seconds = (ticks - whole * per_second) / per_second + (whole - self.origin)
         return np.where(np.isnat(times), np.nan, seconds)
 
+    def show(self, seconds: float) -> str:
+        """One time, as a message quotes it."""
+        return str(self.times(np.array([seconds]))[0])
+
     def times(self, seconds: Floats, zoned: bool = True) -> NDArray[Any]:
         """Turn seconds back into times. Aware ones are in UTC, and say so if `zoned`."""
         seconds = np.where(np.isinf(seconds), np.nan, seconds)
@@ -74,6 +78,8 @@ def read_time(value: object) -> tuple[Any, TimeKind] | None:
     """A Python, pandas or NumPy time as a NumPy scalar and its kind; None for anything else."""
     if isinstance(value, np.datetime64 | np.timedelta64):
         return value, "naive" if isinstance(value, np.datetime64) else "duration"
+    if type(value).__name__ == "Period":
+        value = value.to_timestamp()  # type: ignore[attr-defined]
     if isinstance(value, dt.time):
         value = dt.datetime.combine(dt.date.min, value.replace(tzinfo=None)) - dt.datetime.min
     # pandas' own conversion keeps nanoseconds.

@@ -46,6 +46,7 @@ include "regression/least_squares.pxi"
 include "regression/fitter.pxi"
 include "regression/shapes.pxi"
 include "regression/results.pxi"
+include "regression/detail.pxi"
 include "regression/summaries.pxi"
 
 include "additive/strips.pxi"

@@ -2,17 +2,27 @@
 
 cdef enum:
     NEIGHBOURS = 8
+    # Noise is also measured on stretches that are too long for a burst of outliers to fill.
+    MOST_STRETCHES = 16
+    SHORTEST_STRETCH = 50
+    PIVOT_SAMPLE = 128
 
 
 cdef double select_rank(double* values, Py_ssize_t n, Py_ssize_t rank) noexcept nogil:
     """The value of a given rank, from 0. Partitions are free of branches."""
     cdef Py_ssize_t i, below, up_to
     cdef double pivot, value
+    cdef double sample[PIVOT_SAMPLE]
     cdef uint64_t draw = 88172645463325252ULL
     while n > 1:
         draw = draw * 6364136223846793005ULL + 1442695040888963407ULL
         value, pivot = values[(draw >> 20) % n], values[n // 2]
         pivot = max(min(value, pivot), min(max(value, pivot), values[0]))
+        if n > 16 * PIVOT_SAMPLE:  # aim just past the rank, so that the larger part is dropped
+            for i in range(PIVOT_SAMPLE):
+                sample[i] = values[(draw >> 20) % (n // PIVOT_SAMPLE) + i * (n // PIVOT_SAMPLE)]
+            i = rank * PIVOT_SAMPLE // n + (8 if 2 * rank < n else -8)
+            pivot = select_rank(sample, PIVOT_SAMPLE, i)
         below = 0
         for i in range(n):
             value = values[i]
@@ -80,37 +90,66 @@ cdef inline bint ends_a_smooth_run(const double* y, Py_ssize_t step) noexcept no
     return 0.2 < near / middle < 5 and 0.2 < middle / far < 5
 
 
+cdef double local_miss(
+    const double* y, const double* fitted, const double* w, Py_ssize_t n, double usual,
+    double* scratch,
+) noexcept nogil:
+    """A stretch's own median residual, where that is clearly above the usual, up to ten times."""
+    cdef Py_ssize_t i, n_large = 0
+    for i in range(n):
+        scratch[i] = fabs(y[i] - fitted[i]) * root_weight(w, i)
+        n_large += scratch[i] > 1.5 * usual
+    if 2 * n_large <= n or n < SHORTEST_STRETCH // 2:
+        return usual
+    cdef double own = select_rank(scratch, n, (n - 1) // 2)
+    return min(own, 2 * (own - usual), 10 * usual)
+
+
 def bisquare(
-    const double[::1] y not None, const double[::1] fitted not None, const double[::1] w,
-    const Py_ssize_t[::1] offsets not None, double cutoff, const double[::1] least,
+    const double[::1] x not None, const double[::1] y not None, const double[::1] fitted not None,
+    const double[::1] w, const Py_ssize_t[::1] offsets not None, double cutoff,
+    const double[::1] least,
 ):
     """Each row's trust; and for each curve, the sum of squares that gives right standard errors
     to a fit with those weights: Σψ² times the mean trust over the square of the mean ψ′."""
     found = empty_array(y.shape[0]), empty_array(offsets.shape[0] - 1)
     cdef double[::1] trusts = found[0], squares = found[1]
-    cdef Py_ssize_t curve, i, first, n
+    cdef Py_ssize_t curve, i, first, n, k, n_stretches, start, stop
     cdef const double* own
     cdef const double* fit
     cdef const double* weights
     cdef double* trust
-    cdef double limit, share, kept, pulls, slopes, total
+    cdef double usual, limit, share, kept, pull, pulls, slopes, total
     with nogil:
         for curve in range(squares.shape[0]):
             first, n = offsets[curve], offsets[curve + 1] - offsets[curve]
             own, fit = span(y, first, n), span(fitted, first, n)
             weights, trust = span(w, first, n * (w is not None)), writable_span(trusts, first, n)
-            limit = typical_miss(own, fit, weights, n, trust)
-            limit = cutoff * max(limit, 0 if least is None else least[curve]) + TINY
-            pulls = slopes = total = 0
-            for i in range(n):
-                share = ((own[i] - fit[i]) * root_weight(weights, i) * (1 / limit)) ** 2
-                # As in Cleveland's rule, the last thousandth at each end is rounded to it.
-                kept = 0 if share > 0.999 ** 2 else 1 - share if share > 0.001 ** 2 else 1
-                share = share if share < 1 else 1
-                trust[i] = kept * kept
-                pulls += share * trust[i] * trust[i]
-                slopes, total = slopes + kept * (1 - 5 * share), total + trust[i]
-            squares[curve] = pulls * limit * limit * total * n / max(slopes, total / 2) ** 2
+            usual, n_stretches = typical_miss(own, fit, weights, n, trust), 1
+            if least is not None:
+                usual = max(usual, least[curve])
+                n_stretches = max(min(n // SHORTEST_STRETCH, MOST_STRETCHES), 1)
+            pulls, slopes, total, stop = 0, 0, 0, 0
+            for k in range(1, n_stretches + 1):
+                start, stop, limit, pull = stop, max(stop, n * k // n_stretches), usual, 0
+                while stop < n and x[first + stop] == x[first + stop - 1]:
+                    stop += 1
+                if n_stretches > 1:
+                    limit = local_miss(
+                        own + start, fit + start, weights + start * (w is not None), stop - start,
+                        usual, trust + start,
+                    )
+                limit = cutoff * limit + TINY
+                for i in range(start, stop):
+                    share = ((own[i] - fit[i]) * root_weight(weights, i) * (1 / limit)) ** 2
+                    # As in Cleveland's rule, the last thousandth at each end is rounded to it.
+                    kept = 0 if share > 0.999 ** 2 else 1 - share if share > 0.001 ** 2 else 1
+                    share = share if share < 1 else 1
+                    trust[i] = kept * kept
+                    pull += share * trust[i] * trust[i]
+                    slopes, total = slopes + kept * (1 - 5 * share), total + trust[i]
+                pulls += pull * limit * limit
+            squares[curve] = pulls * total * n / max(slopes, total / 2) ** 2
     return found
 
 

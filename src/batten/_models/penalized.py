@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from .._bases.family import FREE, MAX_SPLINE_DEGREE, PERIODIC, Family, read_knots, read_period
-from .._fitting.banded import BandedSolution, fit_penalised
+from .._fitting.banded import KNOTS_PER_DF, MOST_DEFAULT_KNOTS, BandedSolution, fit_penalised
 from .._fitting.robust import fit_robustly
 from .._fitting.summaries import with_given_knots
 from .._input.columns import read_numbers
@@ -108,6 +108,12 @@ class PenalizedSpline(SplineModel, RobustModel[BandedSolution]):
         if family.given is None and family.ends is FREE and typical is not None:
             placed.bounds = typical[0], typical[-1]  # the penalty bridges what the rows leave empty
         return placed
+
+    def _finer_size(self) -> int | None:
+        count = len(self.knots_)
+        if self.n_knots is None and self.knots is None and KNOTS_PER_DF * self.df_ > count:
+            return min(4 * count, MOST_DEFAULT_KNOTS)
+        return None
 
     def _solve_on(self, data: Dataset, family: Family, n_threads: int) -> BandedSolution:
         tails = Tails.of_model(self.extrapolate) if self.period is None else Tails.named("periodic")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import warnings
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,7 +12,7 @@ import numpy as np
 
 from .._bases.basis import Basis
 from .._bases.family import Family, read_bounds
-from .._errors import DataError, NotFittedError
+from .._errors import BattenWarning, DataError, NotFittedError
 from .._fitting.solution import Solution
 from .._fitting.summaries import RowSummary
 from .._input.columns import as_vector, column_name, read_points, read_predictor
@@ -62,6 +63,10 @@ class StreamingModel(CurveModel[S]):
     def _solve_on(self, data: Dataset, space: Any, n_threads: int) -> S:
         """Fit rows that carry a summary for the space."""
 
+    def _finer_size(self) -> int | None:
+        """The size for another pass over the rows, if a default size has held this fit back."""
+        return None
+
     def partial_fit(
         self, x: Data, y: Data, sample_weight: Data = None, *, x_range: Any = None
     ) -> Self:
@@ -92,7 +97,11 @@ class StreamingModel(CurveModel[S]):
             typical = None if x_range is None else np.array(read_bounds(x_range, "x_range", clock))
             source = Source(column_name(x, "x"), column_name(y, "y"), clock, 0)
             stream = Stream(self._fixed_space(clock, typical), source)
-        return self._fit_stream(stream + stream.of_rows(x, y, sample_weight, n_threads), True)
+        self._fit_stream(stream + stream.of_rows(x, y, sample_weight, n_threads), True)
+        if hasattr(self, "_fitted") and (size := self._finer_size()):
+            message = f"The curve has outgrown the default knots: start again with n_knots={size}"
+            warnings.warn(message, BattenWarning, stacklevel=2)
+        return self
 
     def _fit_stream(self, stream: Stream, more_may_come: bool) -> Self:
         if stream.summary is not None:

@@ -52,6 +52,11 @@ def anova(*fits: Any) -> Table:
     if len(fits) < 2 or not all(hasattr(fit, "_footing") for fit in fits):
         raise TypeError("anova takes two or more fitted models, as in anova(small, large)")
     footings = [fit._footing() for fit in fits]
+    if all(footings) and len({footing.n for footing in footings}) > 1:
+        raise ValueError(
+            f"anova needs fits on the same rows, but they have {[f.n for f in footings]}. "
+            "Each leaves out the rows in which one of its own columns is missing"
+        )
     if not all(footing and footing.shares_rows_with(footings[0]) for footing in footings):
         raise ValueError("anova needs fits of one curve each, on the same rows, weights and family")
     residual_df, deviance = np.array([(f.residual_df, f.deviance) for f in footings]).T

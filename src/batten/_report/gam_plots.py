@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .._errors import import_extra
 from .._gam.effects import GRID_POINTS, find_block, grid_of, term_effect
+from .._input.thinning import spread_rows
 from .gam_summary import sample_residuals
 from .plots import label_x_axis, new_panels, on_axis
 
@@ -54,7 +55,7 @@ def _own_rows(solution: AdditiveSolution, number: int) -> list[NDArray[Any]]:
     by = solution.encodings[block.encoding].level
     rows = slice(None) if block.level is None or by is None else values[by] == block.level
     own = [values[variable][rows] for variable in block.variables]
-    return [column[:: 1 + len(column) // MOST_RUG_MARKS] for column in own]
+    return [column[spread_rows(len(column), MOST_RUG_MARKS)] for column in own]
 
 
 def _label_effect(ax: Axes, solution: AdditiveSolution) -> None:

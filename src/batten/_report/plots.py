@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from .._errors import import_extra
 from .._fitting.robust import DISCOUNTED_BELOW
-from .._input.curves import MOST_PLOTTED_ROWS, Curves, Source
+from .._input.curves import Curves, Source
+from .._input.thinning import spread_rows
 from .._input.times import Clock
 from .._typing import Floats
 
@@ -72,14 +73,15 @@ def name_panel(ax: Axes, label: str, status: str, panels: NDArray[Any]) -> None:
 
 def plot_rows(ax: Axes, source: Source, rows: Curves, trust: Floats | None = None) -> None:
     """Draw the data, the fainter the more there is."""
-    step = 1 + max(len(rows.x) - 1, 0) // MOST_PLOTTED_ROWS
-    x, y = rows.x[::step], rows.y[::step]
+    some = spread_rows(len(rows.x))
+    x, y = rows.x[some], rows.y[some]
     crowding = max(len(x) / 200, 1)
     size, alpha = 14 / crowding**0.4, 0.7 / crowding**0.25
     ax.scatter(on_axis(x, source.clock), y, size, "0.4", alpha=alpha, linewidths=0, rasterized=True)
-    if trust is not None and (doubted := trust[::step] < DISCOUNTED_BELOW).any():
-        at = on_axis(x[doubted], source.clock)
-        ax.scatter(at, y[doubted], 2 * size, "C3", marker="x", linewidths=1, label="discounted")
+    if trust is not None and len(doubted := np.flatnonzero(trust < DISCOUNTED_BELOW)):
+        doubted = doubted[spread_rows(len(doubted))]
+        at, y = on_axis(rows.x[doubted], source.clock), rows.y[doubted]
+        ax.scatter(at, y, 2 * size, "C3", marker="x", linewidths=1, label="discounted")
         ax.legend(frameon=False, fontsize="small")
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from .._input.columns import read_numbers, refuse_first
 from .._input.curves import Curves, read_dataset
 from .._input.parameters import check_choice
+from .._input.times import Clock
 from .._kernels import kernels
 from .._typing import Data, Floats
 from .pieces import PieceTable, Tails
@@ -52,7 +53,7 @@ def interpolate(
     if slopes is not None and boundary != "clamped":
         raise ValueError(f"slopes and boundary={boundary!r} conflict: slopes are for 'clamped'")
     data = read_dataset(x, y, None)
-    x, y = _distinct_points(data.curves)
+    x, y = _distinct_points(data.curves, data.source.clock)
     if boundary == "periodic":
         table = _periodic(x, y)
     else:
@@ -60,14 +61,15 @@ def interpolate(
     return Spline._of(PieceTable(x, table, tails), data.source.clock)
 
 
-def _distinct_points(points: Curves) -> tuple[Floats, Floats]:
+def _distinct_points(points: Curves, clock: Clock | None) -> tuple[Floats, Floats]:
     if kernels.rises_strictly(points.x):
         x, y = points.x.copy(), points.y
     else:
         points = points.sorted(0)[0]
         tied = points.x[1:] == points.x[:-1]
         for at in points.x[1:][tied & (points.y[1:] != points.y[:-1])][:1]:
-            raise ValueError(f"x = {at} has different y. SmoothingSpline fits such data")
+            shown = clock.show(at) if clock else at
+            raise ValueError(f"x = {shown} has different y. SmoothingSpline fits such data")
         x, y = points.x[np.r_[True, ~tied]], points.y[np.r_[True, ~tied]]
     if len(x) < 2:
         raise ValueError("At least 2 distinct x are needed")

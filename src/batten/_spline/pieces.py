@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._input.columns import refuse_first
+from .._input.columns import refuse_extrapolation, refuse_first
 from .._input.parameters import check_choice
 from .._kernels import kernels
 from .._typing import Floats, Indices
@@ -85,7 +85,7 @@ class PieceTable:
             refuse_first(np.isinf(x), x, "x", "must be finite")
         if seen and self.tails.rule == "raise":
             outside = np.logical_or.reduce(np.isnan(out).reshape(-1, len(x))) & ~np.isnan(x)
-            refuse_first(outside, x, "x", "must lie within the data when extrapolate='raise'")
+            refuse_extrapolation(outside)
         return out
 
     def wrap(self, x: Floats) -> Floats:

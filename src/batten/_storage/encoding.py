@@ -6,6 +6,7 @@ import datetime as dt
 import math
 from collections.abc import Callable, Mapping
 from enum import Enum
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,10 @@ class Writer:
             return {"dict": self.write([list(item) for item in value.items()])}
         if type(value) is dt.timedelta:
             return {"timedelta": [value.days, value.seconds, value.microseconds]}
+        if type(value).__name__ == "Interval":
+            return {"interval": self.write([value.left, value.right, value.closed])}
+        if type(value).__name__ == "Period":
+            return {"period": [value.ordinal, value.freqstr]}
         if time := read_time(value):
             return {"instant" if time[1] == "aware" else "scalar": self.write(np.array(time[0]))}
         if hasattr(value, "__array__"):
@@ -89,7 +94,7 @@ class Writer:
         if callable(value):
             number = self._functions.setdefault(id(value), (len(self._functions), value))[0]
             return {"function": [number, getattr(value, "__name__", "<lambda>")]}
-        raise TypeError(f"A file cannot hold {value!r}")
+        raise TypeError(f"A file cannot hold {value!r}. If that is a label, fit to it as text")
 
     def _write_array(self, value: Any) -> Any:
         array = np.asarray(value)
@@ -119,6 +124,8 @@ class Reader:
                 self.read(array).astype("M8[us]").item().replace(tzinfo=dt.UTC)
             ),
             "timedelta": lambda parts: dt.timedelta(*parts),
+            "interval": lambda parts: _interval(*self.read(parts)),
+            "period": lambda parts: import_module("pandas").Period(ordinal=parts[0], freq=parts[1]),
             "splitter": UnsavedSplitter,
             "function": lambda entry: self._find_function(*entry),
         }
@@ -161,3 +168,8 @@ class Reader:
                 f"The model uses your function {name!r}, and a file holds no code. Pass its "
                 "functions again, and then any derivatives: load(path, functions=[...])"
             ) from None
+
+
+def _interval(left: Any, right: Any, closed: str) -> Any:
+    pandas = import_module("pandas")
+    return pandas.Interval(*pandas.Index([left, right]), closed)  # which makes times pandas' own

@@ -88,7 +88,7 @@ def load(
                         raise ValueError("its parts are inconsistent with its checksum")
                     return Reader(arrays, functions).read_root(header["model"])
                 newer = version > FORMAT
-        except FunctionsNeeded:
+        except (FunctionsNeeded, ImportError):
             raise
         except Exception as error:  # zip, NumPy and JSON each have their own ways to fail
             reason = (

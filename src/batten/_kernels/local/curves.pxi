@@ -10,6 +10,7 @@ cpdef enum:
 
 cdef enum:
     COARSE_STEP = 4  # a default search first tries every so many spans
+    MOST_GAPS = 128  # that a score looks into
 
 
 cdef class LocalCurves:
@@ -19,6 +20,7 @@ cdef class LocalCurves:
     cdef const Py_ssize_t[::1] offsets
     cdef Py_ssize_t n_curves, first, n  # the present curve's rows
     cdef double level, w_scale, weight, rounding
+    cdef Range y_range
     cdef bint only_copies  # whether the rows at each x are all alike
     cdef int n_threads
     cdef LocalJob job
@@ -46,7 +48,7 @@ cdef class LocalCurves:
         survey_rows(&survey, self.x, self.y, self.w, self.first, self.n, 1)
         cdef Status status = check_ranges(survey.found[0], survey.found[1], survey.found[2])
         if status == FITTED:
-            self.level = self.y[self.first + self.n // 2]
+            self.level, self.y_range = self.y[self.first + self.n // 2], survey.found[1]
             self.w_scale = 1 if self.w is None else unit_scale(survey.found[2].high)
             self.rounding = (1e-11 * (survey.found[1].high - survey.found[1].low)) ** 2 + 1e-290
             self.rounding += (4 * DBL_EPSILON * self.level) ** 2
@@ -247,12 +249,12 @@ cdef class LocalCurves:
         self, const double[::1] spans not None, bint all_of_them, Criterion criterion,
         const int32_t[:, ::1] labels, Py_ssize_t n_folds,
     ):
-        """Scores and df, each of shape (curves, spans), and NaN where not tried.
+        """Scores, df and swings in gaps, each of shape (curves, spans), and NaN where not tried.
 
         Unless `all_of_them`, a coarse choice of the increasing spans is tried from the widest
         down, and then the neighbours of its two lowest minima.
         """
-        found = np.full((2, self.n_curves, spans.shape[0]), NAN)
+        found = np.full((3, self.n_curves, spans.shape[0]), NAN)
         cdef double[:, :, ::1] out = found
         cdef Py_ssize_t curve, i, turn, last = spans.shape[0] - 1
         cdef Py_ssize_t minima[2]
@@ -276,14 +278,15 @@ cdef class LocalCurves:
                             worth_trying = False
                         if all_of_them or worth_trying:
                             score[i] = self.score(
-                                spans[i], criterion, labels, n_folds, &out[1, curve, i]
+                                spans[i], criterion, labels, n_folds, &out[1, curve, i],
+                                &out[2, curve, i],
                             )
                     lowest_minima(score, last, minima)
         return found
 
     cdef double score(
         self, double share, Criterion criterion, const int32_t[:, ::1] labels, Py_ssize_t n_folds,
-        double* df,
+        double* df, double* swing,
     ) except? -1 nogil:
         cdef double value, n = self.n
         if criterion == AUTO and self.only_copies:  # they would pass for proof of no noise
@@ -297,24 +300,38 @@ cdef class LocalCurves:
         else:
             value = n - df[0] * (df_cost(n) if criterion == AUTO else 1)
             value = gcv_score(n, self.squared_misses(False, NULL), value if value > 1e-6 else 0)
-            if criterion == AUTO and self.swings_in_gaps(share):
-                value *= 1.25
+            if criterion == AUTO:
+                swing[0] = self.swing_in_gaps(share)
+                value *= 1 if swing[0] < 0 else min(1.25 + 3 * swing[0] ** 2, 2.0)
         return settle_score(value, self.rounding * self.weight / n) / self.w_scale
 
-    cdef int swings_in_gaps(self, double share) except -1 nogil:
-        """Scores see only the data's own x. In a gap, a narrow window can extrapolate."""
-        cdef double targets[400]
+    cdef double swing_in_gaps(self, double share) except? -2 nogil:
+        """Scores see only the data's own x. In a gap, a narrow window can extrapolate.
+
+        Return how far beyond y the fit then goes, in ranges of y; or -1 if no window does.
+        """
+        cdef double targets[3 * MOST_GAPS]
         cdef const double* x = self.job.points.x
-        cdef Py_ssize_t i, k, count = 0, n = self.job.points.n
-        for i in range(1, n):
-            for k in range(3 * (x[i] - x[i - 1] > 0.01 * (x[n - 1] - x[0]))):
-                targets[count], count = x[i - 1] + (k + 1) * (x[i] - x[i - 1]) / 4, count + 1
-        self.aim(share, False, targets, count, 0, False)
+        cdef Py_ssize_t i, count = MOST_GAPS + 1, n = self.job.points.n
+        cdef double value, swing = -1
+        cdef double width = (x[n - 1] - x[0]) * min(0.01, max(10.0 / n, share / 8))
+        self.aim(share, False, targets, 3 * MOST_GAPS, 0, False)
+        while count > MOST_GAPS:
+            count = 0
+            for i in range(n - 1):
+                if x[i + 1] - x[i] > width:
+                    if count < MOST_GAPS:
+                        probe_gap(&self.job, i, targets + 3 * count)
+                    count += 1
+            width *= 1.5
+        self.job.n_targets = 3 * count
         self.run()
-        for i in range(count):
+        for i in range(3 * count):
             if self.job.leverage[i] * self.weight > 10 * self.n:
-                return True
-        return False
+                value = self.job.value[i] + self.level
+                value = max(value - self.y_range.high, self.y_range.low - value)
+                swing = max(swing, 0, value / (self.y_range.high - self.y_range.low + TINY))
+        return swing
 
     cdef double held_out_loss(
         self, double share, const int32_t[:, ::1] labels, Py_ssize_t n_folds
