@@ -144,11 +144,13 @@ def fit_penalised(
         results = kernels.SplineResults(fitter, sizes, lam, shape and kernels.ShapeSolver(*shape))
         enough = KNOTS_PER_DF * results.records[:, kernels.Statistic.DF] <= sizes
         too_few = ~enough & (sizes < most)
-        if selection is not None and shape is None and family.wanted is None:
-            too_few |= kernels.misses_detail(fitter, sizes, results.records) & (sizes < most)
+        solution = BandedSolution(data, family, sizes, lam, results, selection, tails)
+        solution.shape = shape
+        could_hide = (sizes < most) & (n_rows > kernels.ROWS_PER_BIN * sizes) & solution.fitted
+        if selection is not None and shape is None and could_hide.any():
+            fitted = solution.evaluate(data.curves.x, data.curves.offsets, 0, n_threads)
+            too_few |= could_hide & kernels.misses_detail(fitter, fitted, sizes)
         if not too_few.any():
-            solution = BandedSolution(data, family, sizes, lam, results, selection, tails)
-            solution.shape = shape
             return solution
         sizes = np.where(too_few, np.minimum(2 * sizes, most), sizes)
 

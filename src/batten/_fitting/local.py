@@ -43,7 +43,7 @@ class LocalSolution(Solution):
         tails: Tails,
         n_threads: int,
     ) -> None:
-        start = least = None  # a given span follows R, which starts from all rows and has no floor
+        start = screening = None  # a given span follows R, which starts from all rows
         searches = not isinstance(span, float | OwnValues)
         data, folds = sorted_with_folds(data, cv, searches and criterion == "kfold", n_threads)
         self.rows = data.curves
@@ -54,7 +54,7 @@ class LocalSolution(Solution):
         else:
             if robust:
                 screening = Screening(self.rows)
-                start, least = screening.trust, screening.roughness / 2
+                start = screening.trust
             self.selection, self.notes = _choose(
                 self._kernel(n_threads, start), self.rows, span, criterion, folds
             )
@@ -64,7 +64,7 @@ class LocalSolution(Solution):
             if start is not None:
                 fitted = self._kernel(n_threads, start).fit(self.spans)[1]
             for _ in range(REWEIGHTINGS):
-                self.trust = bisquare(self.rows, fitted, least)[0]
+                self.trust = bisquare(self.rows, fitted, screening)[0]
                 fitted = self._kernel(n_threads, self.trust).fit(self.spans)[1]
             self.statistics[:, kernels.Statistic.ROOT_RSS] = self._robust_rss(fitted, n_threads)
         self.values = fitted
@@ -90,6 +90,7 @@ class LocalSolution(Solution):
             gain = counts / np.bincount(curves, np.where(trust > 0, slopes, 0), len(counts))
             gain = np.where((gain > 0) & (gain < 10), gain, 1)
             pseudo = np.nan_to_num(fitted + gain[curves] * trust * residuals)
+        pseudo[np.abs(pseudo) < 1e-110] = 0  # all that rejected rows leave on a flat curve at zero
         root_rss = self._kernel(n_threads, y=pseudo).fit(self.spans)[0][
             :, kernels.Statistic.ROOT_RSS
         ]

@@ -34,23 +34,24 @@ class Screening:
         tied = rows.distinct_offsets is None or rows.distinct_offsets[-1] < len(rows.x)
         order = kernels.mixed_order(rows.x, rows.y, rows.offsets) if tied else slice(None)
         y, w = rows.y[order], None if rows.w is None else rows.w[order]
-        _, trust, self.roughness = kernels.screen_rows(y, w, rows.offsets)
+        medians, trust, self.roughness = kernels.screen_rows(y, w, rows.offsets)
         # An outlier can hide among others, so the rows that passed are screened among themselves.
         if len(passed := np.flatnonzero(trust > 0)) < len(y):
             offsets, w = np.searchsorted(passed, rows.offsets), None if w is None else w[passed]
             trust[passed] = kernels.screen_rows(y[passed], w, offsets)[1]
-        self.trust = np.empty(len(y))
-        self.trust[order] = trust
+        self.trust, self.medians = trust, medians
+        if tied:
+            self.trust[order], self.medians[order] = trust.copy(), medians.copy()
 
 
-def bisquare(rows: Curves, fitted: Floats, least: Floats | None) -> tuple[Floats, Floats]:
+def bisquare(rows: Curves, fitted: Floats, start: Screening | None) -> tuple[Floats, Floats]:
     """How far each row is trusted, from 0 to 1; and each curve's robust sum of squares.
 
-    `least` is a floor on each median residual. With it, the rows' weights and stretches of greater
-    noise are allowed for. Without it, the rule is R's.
+    After a screening, the rows' weights, their roughness and stretches of greater noise are allowed
+    for. Without one, the rule is R's.
     """
-    w = None if least is None else rows.w
-    return kernels.bisquare(rows.x, rows.y, fitted, w, rows.offsets, CUTOFF, least)
+    w, least, medians = (rows.w, start.roughness / 2, start.medians) if start else (None,) * 3
+    return kernels.bisquare(rows.x, rows.y, fitted, w, rows.offsets, CUTOFF, least, medians)
 
 
 def fit_robustly(
@@ -70,9 +71,7 @@ def fit_robustly(
     kept, settled = start.trust, np.zeros(len(rows.offsets) - 1, np.bool_)
 
     def reweigh(solution: P) -> tuple[Floats, Floats]:
-        return bisquare(
-            rows, solution.evaluate(rows.x, rows.offsets, 0, n_threads), start.roughness / 2
-        )
+        return bisquare(rows, solution.evaluate(rows.x, rows.offsets, 0, n_threads), start)
 
     for _ in range(MOST_ROUNDS):
         some, folds = _without_rejected(data, kept, cv, n_threads)

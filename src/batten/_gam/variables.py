@@ -57,6 +57,7 @@ class Variable:
 
 def read_new_rows(variables: list[Variable], columns: list[Data]) -> list[NDArray[Any]]:
     """A column that is a single value holds it in every row."""
+    columns = [c[()] if isinstance(c, np.ndarray) else c for c in columns]
     single = [isinstance(column, str) or not hasattr(column, "__len__") for column in columns]
     found = [v.read([c] if s else c) for v, c, s in zip(variables, columns, single, strict=True)]
     n = next((len(values) for values, s in zip(found, single, strict=True) if not s), 1)

@@ -216,6 +216,6 @@ def _refuse_object(array: NDArray[Any], position: int, name: str) -> NoReturn:
             break
         except TypeError:
             continue
-    if re.match(r"\d{4}-\d\d", str(array.flat[position])):
+    if re.match(r"\d{4}-\d\d\b", str(array.flat[position])):
         _refuse(array, position, name, "must not hold times as text (pandas.to_datetime reads it)")
     _refuse(array, position, name, "must hold numbers and not text")

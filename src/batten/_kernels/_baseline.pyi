@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .._typing import Flags, Floats, Indices, Labels
 
 MAX_TERMS: int
+ROWS_PER_BIN: int
 NAN_TAILS: int
 SAW_OUTSIDE: int
 SAW_INFINITE: int
@@ -259,7 +260,7 @@ class PackedDesign:
     def fold(self, cells: Floats) -> Floats: ...
     def unfold(self, matrix: Floats, cells: Floats) -> None: ...
 
-def misses_detail(fitter: SplineFitter, sizes: Indices, records: Floats) -> Flags: ...
+def misses_detail(fitter: SplineFitter, fitted: Floats, sizes: Indices) -> Flags: ...
 def median_sizes(values: Floats, offsets: Indices) -> Floats: ...
 def bisquare(
     x: Floats,
@@ -269,6 +270,7 @@ def bisquare(
     offsets: Indices,
     cutoff: float,
     least: Floats | None,
+    medians: Floats | None,
 ) -> tuple[Floats, Floats]: ...
 def screen_rows(y: Floats, w: Floats | None, offsets: Indices) -> tuple[Floats, Floats, Floats]: ...
 def discount(

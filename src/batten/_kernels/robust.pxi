@@ -4,7 +4,7 @@ cdef enum:
     NEIGHBOURS = 8
     # Noise is also measured on stretches that are too long for a burst of outliers to fill.
     MOST_STRETCHES = 16
-    SHORTEST_STRETCH = 50
+    SHORTEST_STRETCH = 16
     PIVOT_SAMPLE = 128
 
 
@@ -90,57 +90,79 @@ cdef inline bint ends_a_smooth_run(const double* y, Py_ssize_t step) noexcept no
     return 0.2 < near / middle < 5 and 0.2 < middle / far < 5
 
 
-cdef double local_miss(
-    const double* y, const double* fitted, const double* w, Py_ssize_t n, double usual,
-    double* scratch,
+cdef void measure_stretches(
+    const double* y, const double* fitted, const double* medians, const double* w,
+    const Py_ssize_t* ends, Py_ssize_t count, double usual, double* scratch, double* scale,
 ) noexcept nogil:
-    """A stretch's own median residual, where that is clearly above the usual, up to ten times."""
-    cdef Py_ssize_t i, n_large = 0
-    for i in range(n):
-        scratch[i] = fabs(y[i] - fitted[i]) * root_weight(w, i)
-        n_large += scratch[i] > 1.5 * usual
-    if 2 * n_large <= n or n < SHORTEST_STRETCH // 2:
-        return usual
-    cdef double own = select_rank(scratch, n, (n - 1) // 2)
-    return min(own, 2 * (own - usual), 10 * usual)
+    """Each stretch's own median residual, where that is clearly above the usual.
+
+    It is at most ten times its neighbours', so that noise may grow but junk may not.
+    """
+    cdef Py_ssize_t i, k, n, n_large
+    cdef double own
+    for k in range(count):
+        n, n_large, scale[k] = ends[k + 1] - ends[k], 0, usual
+        for i in range(ends[k], ends[k + 1]):
+            # A fit may pass through the rows that it kept, so their neighbours have a say.
+            scratch[i] = max(fabs(y[i] - fitted[i]), fabs(y[i] - medians[i]) / 2)
+            scratch[i] *= root_weight(w, i)
+            n_large += scratch[i] > 1.5 * usual
+        if 2 * n_large > n:
+            own = select_rank(scratch + ends[k], n, (n - 1) // 2)
+            scale[k] = max(min(own, 2 * (own - usual)), usual)
+    for k in range(1, count):
+        scale[k] = min(scale[k], 10 * scale[k - 1])
+    for k in range(count - 2, -1, -1):
+        scale[k] = min(scale[k], 10 * scale[k + 1])
+
+
+cdef Py_ssize_t cut_stretches(const double* x, Py_ssize_t n, Py_ssize_t* ends) noexcept nogil:
+    """Of about equal length, with ties kept together. Return their number."""
+    cdef Py_ssize_t k, end, count = 0, wanted = min(n // SHORTEST_STRETCH, MOST_STRETCHES)
+    for k in range(1, wanted):
+        end = count_below(x, n, nextafter(x[n * k // wanted - 1], INFINITY))
+        if min(end - ends[count], n - end) >= SHORTEST_STRETCH:
+            ends[count + 1], count = end, count + 1
+    ends[count + 1] = n
+    return count + 1
 
 
 def bisquare(
     const double[::1] x not None, const double[::1] y not None, const double[::1] fitted not None,
     const double[::1] w, const Py_ssize_t[::1] offsets not None, double cutoff,
-    const double[::1] least,
+    const double[::1] least, const double[::1] medians,
 ):
     """Each row's trust; and for each curve, the sum of squares that gives right standard errors
     to a fit with those weights: Σψ² times the mean trust over the square of the mean ψ′."""
     found = empty_array(y.shape[0]), empty_array(offsets.shape[0] - 1)
     cdef double[::1] trusts = found[0], squares = found[1]
-    cdef Py_ssize_t curve, i, first, n, k, n_stretches, start, stop
+    cdef Py_ssize_t curve, i, first, n, k, n_stretches
+    cdef Py_ssize_t ends[MOST_STRETCHES + 1]
+    cdef double scale[MOST_STRETCHES]
     cdef const double* own
     cdef const double* fit
     cdef const double* weights
     cdef double* trust
-    cdef double usual, limit, share, kept, pull, pulls, slopes, total
+    cdef double limit, share, kept, pull, pulls, slopes, total
     with nogil:
         for curve in range(squares.shape[0]):
             first, n = offsets[curve], offsets[curve + 1] - offsets[curve]
             own, fit = span(y, first, n), span(fitted, first, n)
             weights, trust = span(w, first, n * (w is not None)), writable_span(trusts, first, n)
-            usual, n_stretches = typical_miss(own, fit, weights, n, trust), 1
+            scale[0], n_stretches = typical_miss(own, fit, weights, n, trust), 1
+            ends[0], ends[1] = 0, n
             if least is not None:
-                usual = max(usual, least[curve])
-                n_stretches = max(min(n // SHORTEST_STRETCH, MOST_STRETCHES), 1)
-            pulls, slopes, total, stop = 0, 0, 0, 0
-            for k in range(1, n_stretches + 1):
-                start, stop, limit, pull = stop, max(stop, n * k // n_stretches), usual, 0
-                while stop < n and x[first + stop] == x[first + stop - 1]:
-                    stop += 1
-                if n_stretches > 1:
-                    limit = local_miss(
-                        own + start, fit + start, weights + start * (w is not None), stop - start,
-                        usual, trust + start,
-                    )
-                limit = cutoff * limit + TINY
-                for i in range(start, stop):
+                scale[0] = max(scale[0], least[curve])
+                n_stretches = cut_stretches(span(x, first, n), n, ends)
+            if n_stretches > 1:
+                measure_stretches(
+                    own, fit, span(medians, first, n), weights, ends, n_stretches, scale[0], trust,
+                    scale,
+                )
+            pulls = slopes = total = 0
+            for k in range(n_stretches):
+                limit, pull = cutoff * scale[k] + TINY, 0
+                for i in range(ends[k], ends[k + 1]):
                     share = ((own[i] - fit[i]) * root_weight(weights, i) * (1 / limit)) ** 2
                     # As in Cleveland's rule, the last thousandth at each end is rounded to it.
                     kept = 0 if share > 0.999 ** 2 else 1 - share if share > 0.001 ** 2 else 1

@@ -21,6 +21,7 @@ cdef struct Limits:
     double score_unit
     double scan_step
     Py_ssize_t scan_round
+    double doubted_df  # a choice of more gets a second opinion
 
 cdef struct Trial:
     double t, height, df  # height is the log of the score
@@ -32,6 +33,7 @@ cdef class Search:
     cdef Py_ssize_t n_curves, count
     cdef Limits limits
     cdef bint closing_in  # on a minimum, at points that no other curve will try
+    cdef bint in_doubt  # whether `evaluate` is to give leave-one-out errors, with misses capped
     cdef Trial trials[PATH_CAPACITY]  # in order of t
 
     cdef int turn_to(self, Py_ssize_t curve) except -1 nogil:
@@ -225,6 +227,27 @@ cdef class Search:
                 i += 1
         return self.lowest(0, self.count)
 
+    cdef Py_ssize_t second_opinion(self, Py_ssize_t best) except -1 nogil:
+        """GCV takes all rows for alike, and follows noise that is large where x is sparse.
+
+        A smoother fit wins if it clearly predicts rows better. Its path then replaces the search's.
+        """
+        cdef Trial searched[PATH_CAPACITY]
+        cdef Py_ssize_t lowest = 0, n_searched = self.count
+        cdef double start = self.trials[best].t
+        memcpy(searched, self.trials, n_searched * sizeof(Trial))
+        self.count, self.in_doubt = 0, True
+        while self.step_from(start, -DECADE / 2, ROUND, self.count):
+            lowest = self.lowest(0, self.count)
+            if self.trials[0].t < 0 or self.trials[0].height > self.trials[lowest].height + log(2):
+                break
+        self.in_doubt = False
+        if self.trials[lowest].height < self.trials[self.count - 1].height - 0.02:
+            return lowest
+        memcpy(self.trials, searched, n_searched * sizeof(Trial))
+        self.count = n_searched
+        return best
+
     cdef double find_df(self, double target) except? -1 nogil:
         """Secant steps on the logit of df, which is close to linear in t."""
         cdef double least = self.limits.least_df, most = self.limits.most_df
@@ -266,6 +289,8 @@ cdef class Search:
             for curve in range(self.n_curves):
                 if self.turn_to(curve):
                     best = self.find_minimum()
+                    if self.trials[best].df > self.limits.doubted_df:
+                        best = self.second_opinion(best)
                     lam[curve] = self.lam_at(self.trials[best].t)
                     at_bound[curve] = best == 0 or best == self.count - 1
         return found
@@ -336,6 +361,18 @@ cdef inline bint trains(int32_t label, Py_ssize_t fold) noexcept nogil:
 cpdef double df_cost(double n) noexcept nogil:
     """How many times AUTO counts each df: 1.2 up to 100 rows, rising to 1.4 at 1,000."""
     return 1.2 + 0.2 * max(0.0, min(log(n / 100) / DECADE, 1.0))
+
+
+cdef inline double doubted_df(Criterion criterion, double n_distinct) noexcept nogil:
+    return 2 * sqrt(n_distinct) if criterion == AUTO else INFINITY
+
+
+cdef inline double swing_surcharge(double swing, double n) noexcept nogil:
+    """AUTO's factor on the score of a fit that leaves the range of y by `swing` times its size.
+
+    It has a limit, lest a gap in the data spoil the fit where there is data.
+    """
+    return min(1.25 + 3 * swing * swing, 2 + 100 / n)
 
 
 cdef inline double gcv_score(double n, double rss, double residual_df) noexcept nogil:

@@ -131,8 +131,7 @@ class CurveModel(CurveFit[S]):
         left = solution.band_scale(check_threads(self.n_threads))[1]
         if unknown := np.count_nonzero(np.isnan(left) & solution.fitted):
             subject = f"For {unknown:,} of the curves the" if self._batch else "The"
-            message = "fit all but passes through every row, so the band is unknown, and NaN"
-            warnings.warn(f"{subject} {message}", BattenWarning, stacklevel=2)
+            bands.warn_of_unknown_band(subject)
         return self._band(query, level, deriv, kind, sample_weight)
 
     def _band(self, query: Query, level: float, deriv: int, kind: str, weights: Data = 1.0) -> Band:

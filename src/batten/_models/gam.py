@@ -246,9 +246,9 @@ class AdditiveModel(Estimator, ABC):
         Band
         """
         solution = self._solution
-        multiplier = bands.pointwise_multiplier(
-            bands.check_level(level), np.array(solution.scale_df)
-        )
+        if np.isnan(self.scale_):
+            bands.warn_of_unknown_band()
+        multiplier = bands.pointwise_multiplier(bands.check_level(level), solution.scale_df)
         eta, se = self._link(X, offset, with_errors=True)
         if check_choice(kind, "kind", bands.KINDS[:2]) == "prediction":
             if solution.family.link_name != "identity":

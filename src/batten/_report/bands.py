@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
+from .._errors import BattenWarning
 from .._input.columns import as_vector, check_length, read_numbers, refuse_first
 from .._input.parameters import check_number
 from .._typing import Data, Floats
@@ -33,6 +35,12 @@ class Band:
     upper: Floats
 
 
+def warn_of_unknown_band(subject: str = "The") -> None:
+    """For the caller of ``band``."""
+    message = "fit all but passes through every row, so the band is unknown, and NaN"
+    warnings.warn(f"{subject} {message}", BattenWarning, stacklevel=3)
+
+
 def check_level(level: float) -> float:
     """Check ``level=``."""
     if check_number(level, "level", 0, 1) in (0, 1):
@@ -50,7 +58,7 @@ def new_weights(sample_weight: Data, x: Floats, zero_allowed: bool = False) -> F
     return w[:, None] if 0 < w.ndim < x.ndim else w
 
 
-def pointwise_multiplier(level: float, residual_df: Floats) -> Floats:
+def pointwise_multiplier(level: float, residual_df: float | Floats) -> Floats:
     """How many standard errors a band at one point spans to each side: Student's quantile."""
     from scipy.special import stdtrit
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .bands import Band
 
 _CRITERION_LABELS = {
-    "auto": "GCV score, with a surcharge on df",
+    "auto": "estimated prediction error",
     "gcv": "GCV score",
     "loocv": "leave-one-out error",
     "reml": "REML score",

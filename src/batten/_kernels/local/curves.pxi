@@ -106,7 +106,9 @@ cdef class LocalCurves:
         self.aim(share, one_out, self.job.points.x, self.job.points.n, 0, with_variance)
         return self.run()
 
-    cdef double squared_misses(self, bint one_out, double* fitted) noexcept nogil:
+    cdef double squared_misses(
+        self, bint one_out, double* fitted, double largest_miss=INFINITY
+    ) noexcept nogil:
         """After `run_at_data`. With `one_out`, each row is predicted from the others."""
         cdef Py_ssize_t row, point = 0
         cdef double w, miss, slack, total = 0
@@ -117,7 +119,7 @@ cdef class LocalCurves:
                 fitted[row] = self.level + self.job.value[point]
             if one_out:
                 slack = 1 - w * self.job.leverage[point]
-                miss = miss / slack if slack > 1e-9 else INFINITY
+                miss = min(fabs(miss) / slack, largest_miss) if slack > 1e-9 else largest_miss
             total += w * miss * miss
         return total
 
@@ -288,7 +290,7 @@ cdef class LocalCurves:
         self, double share, Criterion criterion, const int32_t[:, ::1] labels, Py_ssize_t n_folds,
         double* df, double* swing,
     ) except? -1 nogil:
-        cdef double value, n = self.n
+        cdef double value, height, n = self.n
         if criterion == AUTO and self.only_copies:  # they would pass for proof of no noise
             n = self.job.points.n
         self.run_at_data(share, criterion == LOOCV, False)
@@ -301,8 +303,11 @@ cdef class LocalCurves:
             value = n - df[0] * (df_cost(n) if criterion == AUTO else 1)
             value = gcv_score(n, self.squared_misses(False, NULL), value if value > 1e-6 else 0)
             if criterion == AUTO:
+                if df[0] > doubted_df(criterion, self.job.points.n):  # as in `second_opinion`
+                    height = self.y_range.high - self.y_range.low
+                    value = max(value, self.squared_misses(True, NULL, height) / self.n)
                 swing[0] = self.swing_in_gaps(share)
-                value *= 1 if swing[0] < 0 else min(1.25 + 3 * swing[0] ** 2, 2.0)
+                value *= 1 if swing[0] < 0 else swing_surcharge(swing[0], self.n)
         return settle_score(value, self.rounding * self.weight / n) / self.w_scale
 
     cdef double swing_in_gaps(self, double share) except? -2 nogil:

@@ -121,14 +121,14 @@ cdef class SplineFitter(LeastSquares):
             return self.family.count_distinct()
         return self.rows.n
 
-    cdef int score(self, lanes lam, Score* out) except -1 nogil:
+    cdef int score(self, lanes lam, Score* out, bint in_doubt=False) except -1 nogil:
         cdef lanes rss, excess
         cdef double value, n = self.rows_counted()
         cdef double cost = df_cost(n) if self.criterion == AUTO else 1
         cdef Py_ssize_t k
         out.df, out.error = self.fit(lam, &rss, &excess), splat(NAN)
-        if self.criterion == LOOCV:
-            self.leave_one_out(out)
+        if self.criterion == LOOCV or in_doubt:
+            self.leave_one_out(out, self.height() if in_doubt else INFINITY)
         elif self.criterion == KFOLD:
             self.leave_folds_out(lam, out)
         for k in range(LANES):
@@ -136,7 +136,7 @@ cdef class SplineFitter(LeastSquares):
                 value = (self.rss + lane(&excess)[k]) / (n - self.n_free) * exp(
                     self.log_determinant(k, lane(&lam)[k]) / (n - self.n_free)
                 )
-            elif self.criterion == AUTO or self.criterion == GCV:
+            elif self.criterion == AUTO and not in_doubt or self.criterion == GCV:
                 value = gcv_score(n, lane(&rss)[k], n - cost * lane(&out.df)[k])
             else:
                 value = lane(&out.value)[k]
@@ -154,8 +154,35 @@ cdef class SplineFitter(LeastSquares):
                 total, product = total + log(product), 1
         return total + log(product)
 
-    cdef int leave_one_out(self, Score* out) except -1 nogil:
+    cdef inline double height(self) noexcept nogil:
+        return (self.ranges[1].high - self.ranges[1].low) * self.rows.y_scale
+
+    cdef double swing(self) except? -1 nogil:
+        """How far the spline of `beta` goes beyond y, in ranges of y."""
+        cdef lanes b[MAX_WIDTH]
+        cdef lanes u, value, reach = splat(0)
+        cdef const lanes* curve = self.trace(self.room_for_curves(1))
+        cdef Py_ssize_t s, i, k, terms = self.space.terms, n_groups = ceil_div(4 * terms, LANES)
+        cdef double half = self.height() / 2, hull, swing = 0
+        cdef double middle = (self.ranges[1].low - self.rows.level) * self.rows.y_scale + half
+        for s in range(self.space.n_spans):
+            hull = 0
+            for k in range(terms):
+                value = curve[s * terms + k]
+                hull = max(hull, fabs(lane(&value)[0] / self.space.binomial[k] - middle))
+            for i in range(n_groups * (hull > 1.5 * half)):
+                for k in range(LANES):  # Chebyshev points, as polynomials swing most near the ends
+                    lane(&u)[k] = (1 - cos(M_PI * (i * LANES + k + 0.5) / (4 * terms))) / 2
+                powers(u, 1 - u, terms - 1, b)
+                value = dot(b, curve + s * terms, terms) - middle
+                reach = lanes_max(lanes_max(value, -value), reach)
+        for k in range(LANES):
+            swing = max(swing, (lane(&reach)[k] - half) / (2 * half + TINY))
+        return swing
+
+    cdef int leave_one_out(self, Score* out, double largest_miss) except -1 nogil:
         cdef RowPass p = self.plan(LOSSES)
+        p.largest_square = largest_miss * largest_miss
         cdef lanes* room = self.room_for_curves(self.data.width * 2 + 1)
         p.curves, p.errors = self.trace(room), self.trace_errors(room + self.curve_size())
         run_pass(&p, &self.more_buffers[3], self.n_threads)
@@ -255,6 +282,7 @@ cdef class SplineFitter(LeastSquares):
         cdef double[:, :, ::1] out = found
         cdef Py_ssize_t curve, i, best
         cdef Score score
+        cdef double swing
         with nogil:
             for curve in range(self.n_curves):
                 best = 0
@@ -265,6 +293,9 @@ cdef class SplineFitter(LeastSquares):
                     if self.prepare(curve, sizes[i]) == FITTED:
                         self.score(splat(0), &score)
                         out[0, curve, i] = lane(&score.value)[0] * self.score_unit()
+                        swing = self.swing() if self.criterion == AUTO else 0
+                        if swing > 0.25:
+                            out[0, curve, i] *= swing_surcharge(swing, self.rows.n)
                         out[1, curve, i] = lane(&score.error)[0] * self.score_unit()
                         out[2, curve, i] = lane(&score.df)[0]
                     if out[0, curve, i] < out[0, curve, best] * (1 - 1e-12):
@@ -312,6 +343,9 @@ cdef class PenaltySearch(Search):
             score_unit=self.fitter.score_unit(),
             scan_step=scan_step(self.fitter.criterion, self.fitter.rows.n),
             scan_round=ROUND,
+            doubted_df=INFINITY if self.fitter.summary is not None else doubted_df(
+                self.fitter.criterion, self.fitter.family.count_distinct()
+            ),
         )
         return True
 
@@ -325,7 +359,7 @@ cdef class PenaltySearch(Search):
             first = group * LANES
             for k in range(LANES):
                 lane(&scaled)[k] = self.fitter.scaled_lam(lam[min(first + k, count - 1)])
-            self.fitter.score(scaled, &found)
+            self.fitter.score(scaled, &found, self.in_doubt)
             memcpy(score + first, &found.value, 8 * min(LANES, count - first))
             memcpy(df + first, &found.df, 8 * min(LANES, count - first))
         return 0

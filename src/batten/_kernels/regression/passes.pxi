@@ -26,6 +26,7 @@ cdef struct RowPass:
     Py_ssize_t n_folds, fold
     const lanes* curves  # [fold][span][k], or NULL. MOMENTS takes the first out of y.
     const lanes* errors  # [span][part][variance, k…], or NULL. With it LOSSES leaves one row out.
+    double largest_square  # of a row's miss when it is left out
     lanes* sums  # for each chunk: one total, then `copies` of what the kind describes
     Py_ssize_t n_chunks, chunk_size, copies
 
@@ -212,7 +213,9 @@ cdef inline void add_losses(
                 part += terms + 1
             # A row whose leverage is 1 but for rounding cannot be predicted from the others.
             miss /= lanes_max(1 - 1e-13 - block.w[i] * variance, splat(0))
-        miss *= block.w[i] * miss
+            miss = lanes_min(miss * miss, splat(p.largest_square)) * block.w[i]
+        else:
+            miss *= block.w[i] * miss
         sums[1 + 3 * fold] += splat(1)
         sums[2 + 3 * fold] += miss
         sums[3 + 3 * fold] += miss * miss

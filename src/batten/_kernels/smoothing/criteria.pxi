@@ -106,13 +106,15 @@ cdef class SmoothingSearch(Search):
         self, Knots knots not None, Criterion criterion, const int32_t[:, ::1] labels,
         Py_ssize_t n_folds, int n_threads,
     ):
-        cdef Py_ssize_t curve, longest = 0
         self.knots, self.criterion, self.n_threads = knots, criterion, n_threads
         self.labels, self.n_folds, self.n_curves = labels, n_folds, knots.n_curves
-        if criterion == LOOCV or criterion == KFOLD:
-            for curve in range(knots.n_curves):
-                longest = max(longest, knots.frames[curve].count)
-            self.solver = Solver(knots, ROUND * ceil_div(longest, SEGMENT), n_threads)
+
+    cdef int make_solver(self) except -1:
+        cdef Py_ssize_t curve, longest = 0
+        for curve in range(self.n_curves):
+            longest = max(longest, self.knots.frames[curve].count)
+        self.solver = Solver(self.knots, ROUND * ceil_div(longest, SEGMENT), self.n_threads)
+        return 0
 
     cdef int turn_to(self, Py_ssize_t curve) except -1 nogil:
         cdef Frame* f = &self.knots.frames[curve]
@@ -143,6 +145,7 @@ cdef class SmoothingSearch(Search):
             score_unit=1 / f.w_scale / f.y_scale / f.y_scale,
             scan_step=scan_step(self.criterion, f.n_rows),
             scan_round=ROUND if f.count < 20_000 or self.n_threads == 1 else 4 * ROUND,
+            doubted_df=doubted_df(self.criterion, n_resolved),
         )
         return True
 
@@ -179,7 +182,7 @@ cdef class SmoothingSearch(Search):
                     self.n, found.rss + f.tie_scatter,
                     self.n - f.count + found.residual_df - (self.cost - 1) * df[k],
                 )
-        if self.criterion == LOOCV or self.criterion == KFOLD:
+        if self.criterion == LOOCV or self.criterion == KFOLD or self.in_doubt:
             for k in range(ceil_div(count, ROUND)):
                 self.validate(lam + k * ROUND, min(ROUND, count - k * ROUND), score + k * ROUND)
         for k in range(count):
@@ -196,9 +199,13 @@ cdef class SmoothingSearch(Search):
     cdef int validate(self, const double* lam, Py_ssize_t count, double* score) except -1 nogil:
         cdef Frame* f = self.frame
         cdef Py_ssize_t k, turn, fold, row, n_tested = 0
+        if self.solver is None:
+            with gil:
+                self.make_solver()
+        self.solver.largest_square = f.height * f.height if self.in_doubt else INFINITY
         for k in range(count):
             score[k] = 0
-        if self.criterion == LOOCV:
+        if self.criterion != KFOLD:
             n_tested = f.n_rows
             self.add_losses(lam, count, ONE_OUT_LOSS, score)
         else:

@@ -12,6 +12,7 @@ cdef struct Frame:
     Status status
     double x_scale, y_scale, w_scale, centre, level, slope
     # All scaled:
+    double height  # the range of y
     double weight, x_scatter  # Σw and Σw(x - centre)²
     double tie_scatter  # Σw(y - its knot's mean)²
     double rounding  # a sum of squares that rounding in y alone could cause
@@ -124,6 +125,7 @@ cdef class Knots:
         if check_ranges(Range(x[0], x[n - 1]), y_range, w_range) != FITTED:
             return OUT_OF_RANGE
         f.x_scale, f.y_scale = unit_scale(width), unit_scale(height or size)
+        f.height = height * f.y_scale
         f.w_scale = unit_scale(w_range.high) if self.weighted else 1
         f.least_lam = w_range.low * f.w_scale
 

@@ -76,6 +76,7 @@ cdef class Solver:
     cdef double[:, ::1] table
     cdef const int32_t* label
     cdef Py_ssize_t fold
+    cdef double largest_square  # of a row's miss when it is left out
     cdef Py_ssize_t n_problems
     cdef bint alike  # whether all problems have one x, w and λ
     cdef SharedKnot shared[SEGMENT]
@@ -314,7 +315,7 @@ cdef class Solver:
                         ) ** 2
                 continue
             if stop - first == 1:
-                loss += w * (y - value / slack) ** 2
+                loss += w * min(self.largest_square, (y - value / slack) ** 2)
                 continue
             for row in range(first, stop):
                 # The other rows at this knot: their weight, and their weighted distance from ours.
@@ -327,9 +328,8 @@ cdef class Solver:
                         rest += w
                         rest_gap += w * (y - self.knots.row_value(f, other))
                     w = self.knots.w[knot]
-                loss += weight * (
-                    (slack * y - value + variance * rest_gap) / (slack + variance * rest)
-                ) ** 2
+                y = (slack * y - value + variance * rest_gap) / (slack + variance * rest)
+                loss += weight * min(self.largest_square, y * y)
         return loss
 
 
