@@ -195,3 +195,9 @@ def test_lazy_frames_and_unequal_rows_are_named():
     gappy = DATA | {"b": np.r_[np.nan, DATA["b"][1:]]}
     with pytest.raises(ValueError, match=r"\[500, 499\].*missing"):
         bt.anova(bt.GAM(bt.s("a")).fit(gappy, Y), bt.GAM(TERMS).fit(gappy, Y))
+
+
+def test_a_saturated_model_says_why_its_band_is_unknown():
+    fit = bt.GAM(bt.factor(0)).fit([[1], [2], [3]], [1, 5, 2])
+    with pytest.warns(bt.BattenWarning, match="passes through every row"):
+        assert np.isnan(fit.band([[2]]).lower).all()

@@ -345,7 +345,7 @@ def test_pickles(model):
     assert str(copy.summary()) == str(fit.summary())
 
 
-@pytest.mark.filterwarnings("ignore:Every span")
+@pytest.mark.filterwarnings("ignore:The best fit swings")
 @only()
 def test_far_clusters_log_spacing_and_one_far_x(model):
     """Residuals are orthogonal to the constant, and the leverages sum to df, only if exact."""

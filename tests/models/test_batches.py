@@ -162,7 +162,7 @@ def test_no_curve_can_be_fitted(model):
     assert "nan" in str(fit.summary())
 
 
-@pytest.mark.filterwarnings("ignore:Every span")
+@pytest.mark.filterwarnings("ignore:The best fit swings")
 @pytest.mark.parametrize("name", CHOOSING_MODELS)
 def test_tiny_curves_get_what_they_get_alone(name):
     x, y, _, labels = long_curves([2, 3, 4, 5, 6, 9], gaps=0, decimals=9)

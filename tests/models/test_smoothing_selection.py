@@ -174,3 +174,21 @@ def test_candidates_of_df():
     expected = [len(x) * one.sigma_**2 / (len(x) - one.df_) for one in alone]
     assert_allclose(fit.selection_.scores, [*expected, np.inf], rtol=1e-10)
     assert fit.df_ == pytest.approx(fit.selection_.best) == pytest.approx(7)
+
+
+@pytest.mark.parametrize("model", [bt.SmoothingSpline, bt.PenalizedSpline, bt.Loess])
+@pytest.mark.parametrize("n", [500, 10_000])
+def test_auto_does_not_follow_noise_that_is_large_where_x_is_sparse(model, n):
+    rng = np.random.default_rng(0)
+    x = rng.exponential(1, n)
+    fit = model().fit(x, x + x * rng.standard_normal(n))
+    assert fit.df_ < 2 * n**0.5
+    assert fit.selection_.best == fit.selection_.values[fit.selection_.scores.argmin()]
+
+
+@pytest.mark.parametrize("model", [bt.SmoothingSpline, bt.PenalizedSpline])
+def test_one_far_x_does_not_overrule_fine_detail(model):
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.random(1000), 3]
+    fit = model().fit(x, np.sin(300 * x) + 0.2 * rng.standard_normal(1001))
+    assert np.std(fit.predict(x) - np.sin(300 * x)) < 0.15

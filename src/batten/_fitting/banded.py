@@ -92,6 +92,7 @@ def fit_least_squares(
     if family.ends is PERIODIC:
         data = _wrapped(data, family)
     offsets, selection = data.curves.offsets, None
+    notes: tuple[str, ...] = ()
     if len(data.curves.x) > SELECT_ABOVE and (
         placed := _place_without_sorting(data, family, n_threads)
     ):
@@ -107,9 +108,11 @@ def fit_least_squares(
     else:
         folds = split_rows(cv, data) if criterion == "kfold" else NO_FOLDS
         fitter.configure(False, CRITERIA[criterion], *folds)
-        sizes, selection = choose_sizes(fitter, family, np.diff(offsets), criterion, one_se)
+        sizes, selection, notes = choose_sizes(fitter, family, np.diff(offsets), criterion, one_se)
     results = kernels.SplineResults(fitter, sizes, None)
-    return BandedSolution(data, family, sizes, None, results, selection, tails)
+    solution = BandedSolution(data, family, sizes, None, results, selection, tails)
+    solution.notes = notes
+    return solution
 
 
 def fit_penalised(

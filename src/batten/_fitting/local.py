@@ -10,7 +10,7 @@ from .._input.columns import refuse_extrapolation, refuse_first
 from .._input.curves import Curves, Dataset
 from .._input.per_curve import OwnValues
 from .._kernels import kernels
-from .._selection.criteria import CRITERIA
+from .._selection.criteria import CRITERIA, describe_swings
 from .._selection.folds import sorted_with_folds
 from .._selection.result import Selection
 from .._spline.pieces import Tails
@@ -20,10 +20,6 @@ from .solution import Solution, running_total
 
 SPANS = 2.0 ** (np.arange(-240, 9) / 8)  # from 1e-9 to 2
 REWEIGHTINGS = 3  # as in R
-SWINGS = (
-    "Every span that follows the data swings far beyond it in a gap between the x. "
-    "SmoothingSpline bridges gaps"
-)
 VALUE, ERROR, LEVERAGE = kernels.LocalResult
 
 
@@ -197,4 +193,4 @@ def _choose(
     selection = Selection(
         "span", criterion, spans[shown], scores[:, shown], df[:, shown], spans[best], at_bound
     )
-    return selection, (SWINGS,) * bool((swings[np.arange(len(best)), best] > 1).any())
+    return selection, describe_swings(swings, best)

@@ -21,6 +21,7 @@ cdef struct Limits:
     double score_unit
     double scan_step
     Py_ssize_t scan_round
+    double n_rows
     double doubted_df  # a choice of more gets a second opinion
 
 cdef struct Trial:
@@ -234,7 +235,7 @@ cdef class Search:
         """
         cdef Trial searched[PATH_CAPACITY]
         cdef Py_ssize_t lowest = 0, n_searched = self.count
-        cdef double start = self.trials[best].t
+        cdef double start = self.trials[best].t, margin = 0.02 + 8 / self.limits.n_rows
         memcpy(searched, self.trials, n_searched * sizeof(Trial))
         self.count, self.in_doubt = 0, True
         while self.step_from(start, -DECADE / 2, ROUND, self.count):
@@ -242,7 +243,7 @@ cdef class Search:
             if self.trials[0].t < 0 or self.trials[0].height > self.trials[lowest].height + log(2):
                 break
         self.in_doubt = False
-        if self.trials[lowest].height < self.trials[self.count - 1].height - 0.02:
+        if self.trials[lowest].height < self.trials[self.count - 1].height - margin:
             return lowest
         memcpy(self.trials, searched, n_searched * sizeof(Trial))
         self.count = n_searched
@@ -370,9 +371,9 @@ cdef inline double doubted_df(Criterion criterion, double n_distinct) noexcept n
 cdef inline double swing_surcharge(double swing, double n) noexcept nogil:
     """AUTO's factor on the score of a fit that leaves the range of y by `swing` times its size.
 
-    It has a limit, lest a gap in the data spoil the fit where there is data.
+    It soon levels off, lest a gap in the data spoil the fit where there is data.
     """
-    return min(1.25 + 3 * swing * swing, 2 + 100 / n)
+    return min(1.25 + 3 * swing * swing, (2 + 100 / n) * (1 + 0.1 * log(1 + swing)))
 
 
 cdef inline double gcv_score(double n, double rss, double residual_df) noexcept nogil:

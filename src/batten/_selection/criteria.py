@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from .._input.parameters import check_choice
 from .._kernels import kernels
+from .._typing import Floats, Indices
 
 CRITERIA = {
     "auto": kernels.Criterion.AUTO,
@@ -14,6 +17,13 @@ CRITERIA = {
     "reml": kernels.Criterion.REML,
     "kfold": kernels.Criterion.KFOLD,
 }
+
+
+def describe_swings(swings: Floats, best: Indices) -> tuple[str, ...]:
+    """A note, if any curve's best candidate leaves the range of y by more than that range."""
+    if not (swings[np.arange(len(best)), best] > 1).any():
+        return ()
+    return ("The best fit swings far beyond y between the x: try SmoothingSpline, or transform x",)
 
 
 def check_criterion(criterion: Any, cv: Any) -> str:

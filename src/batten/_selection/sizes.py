@@ -9,7 +9,7 @@ import numpy as np
 from .._bases.family import Family
 from .._kernels import kernels
 from .._typing import Indices
-from .criteria import check_criterion
+from .criteria import check_criterion, describe_swings
 from .result import Selection
 
 # Every count up to 12, and then steps of a fifth, to about 10,000.
@@ -31,8 +31,8 @@ def check_size_criterion(criterion: Any, cv: Any, one_se: Any) -> str:
 
 def choose_sizes(
     fitter: kernels.SplineFitter, family: Family, n_rows: Indices, criterion: str, one_se: bool
-) -> tuple[Indices, Selection]:
-    """Each curve's size, and the record of the search."""
+) -> tuple[Indices, Selection, tuple[str, ...]]:
+    """Each curve's size, the record of the search, and any notes on it."""
     if isinstance(family.wanted, np.ndarray):
         sizes = family.wanted
         usual = most = np.full(len(n_rows), sizes[-1])
@@ -44,7 +44,7 @@ def choose_sizes(
         n_basic = 2 if family.ends is kernels.Ends.NATURAL else family.degree + 1
         most = np.minimum(n_rows // 2, fitter.count_distinct() - n_basic)
         usual = np.minimum(n_rows // 3, 200)
-    scores, errors, df = fitter.score_sizes(sizes, usual, most)
+    scores, errors, df, swings = fitter.score_sizes(sizes, usual, most)
 
     n_tried = (~np.isnan(scores)).sum(axis=1)
     curves, lowest = (
@@ -60,7 +60,7 @@ def choose_sizes(
         sizes + family.shift,
         slice(None if isinstance(family.wanted, np.ndarray) else n_tried.max()),
     )
-    return sizes[best], Selection(
+    selection = Selection(
         family.parameter,
         criterion,
         values[tried],
@@ -70,3 +70,4 @@ def choose_sizes(
         (best == 0) | (best == n_tried - 1),
         errors[:, tried] if criterion in ("kfold", "loocv") else None,
     )
+    return sizes[best], selection, describe_swings(swings, best)

@@ -273,12 +273,12 @@ cdef class SplineFitter(LeastSquares):
         self, const Py_ssize_t[::1] sizes not None, const Py_ssize_t[::1] usual not None,
         const Py_ssize_t[::1] most not None,
     ):
-        """Scores, their errors and df, each of shape (curves, sizes), and NaN where not tried.
+        """Scores, their errors, df and swings, each shaped (curves, sizes); NaN where not tried.
 
         A curve tries the sizes up to its `usual`, and on towards its `most` for as long as the
         best is among the last three.
         """
-        found = np.full((3, self.n_curves, sizes.shape[0]), NAN)
+        found = np.full((4, self.n_curves, sizes.shape[0]), NAN)
         cdef double[:, :, ::1] out = found
         cdef Py_ssize_t curve, i, best
         cdef Score score
@@ -293,7 +293,7 @@ cdef class SplineFitter(LeastSquares):
                     if self.prepare(curve, sizes[i]) == FITTED:
                         self.score(splat(0), &score)
                         out[0, curve, i] = lane(&score.value)[0] * self.score_unit()
-                        swing = self.swing() if self.criterion == AUTO else 0
+                        out[3, curve, i] = swing = self.swing() if self.criterion == AUTO else 0
                         if swing > 0.25:
                             out[0, curve, i] *= swing_surcharge(swing, self.rows.n)
                         out[1, curve, i] = lane(&score.error)[0] * self.score_unit()
@@ -343,6 +343,7 @@ cdef class PenaltySearch(Search):
             score_unit=self.fitter.score_unit(),
             scan_step=scan_step(self.fitter.criterion, self.fitter.rows.n),
             scan_round=ROUND,
+            n_rows=self.fitter.rows.n,
             doubted_df=INFINITY if self.fitter.summary is not None else doubted_df(
                 self.fitter.criterion, self.fitter.family.count_distinct()
             ),

@@ -145,6 +145,7 @@ cdef class SmoothingSearch(Search):
             score_unit=1 / f.w_scale / f.y_scale / f.y_scale,
             scan_step=scan_step(self.criterion, f.n_rows),
             scan_round=ROUND if f.count < 20_000 or self.n_threads == 1 else 4 * ROUND,
+            n_rows=f.n_rows,
             doubted_df=doubted_df(self.criterion, n_resolved),
         )
         return True
