@@ -238,7 +238,9 @@ cdef class Search:
         cdef double start = self.trials[best].t, margin = 0.02 + 8 / self.limits.n_rows
         memcpy(searched, self.trials, n_searched * sizeof(Trial))
         self.count, self.in_doubt = 0, True
-        while self.step_from(start, -DECADE / 2, ROUND, self.count):
+        self.attempt(&start, 1)
+        cdef bint gcv_was_right = self.trials[0].height < searched[best].height + 0.01
+        while not gcv_was_right and self.step_from(start, -DECADE / 2, ROUND, self.count):
             lowest = self.lowest(0, self.count)
             if self.trials[0].t < 0 or self.trials[0].height > self.trials[lowest].height + log(2):
                 break
