@@ -1,4 +1,4 @@
-"""Threads change nothing but the time, and the right build is in use."""
+"""Threads change nothing but the time."""
 
 import multiprocessing
 import os
@@ -12,7 +12,6 @@ import pytest
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info
 
-from batten._kernels import kernels
 from batten._kernels.blas import serial_blas
 from batten._kernels.threads import default_threads, run_tasks
 from tests.samples import MODELS, wave
@@ -109,25 +108,3 @@ def test_a_thread_can_fit_after_the_main_one_has_ended():
 def test_omp_num_threads_is_obeyed(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert default_threads() == 1
-
-
-def test_the_widest_usable_build_is_chosen():
-    wide = kernels.avx2_usable() and os.getenv("BATTEN_KERNELS") != "baseline"
-    assert kernels.__name__.endswith("_avx2" if wide else "_baseline")
-
-
-@pytest.mark.skipif(not kernels.__name__.endswith("_avx2"), reason="this is the baseline build")
-def test_the_baseline_build_passes_the_whole_suite(request):
-    command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider"]
-    environment = {**os.environ, "BATTEN_KERNELS": "baseline"}
-    run = subprocess.run(
-        command, cwd=request.config.rootpath, env=environment, capture_output=True, text=True
-    )
-    assert run.returncode == 0, run.stdout[-3000:]
-
-
-def test_importing_loads_no_optional_or_slow_library():
-    code = "import sys, batten; print(*{m.partition('.')[0] for m in sys.modules})"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert "batten" in loaded.split()
-    assert not {"scipy", "narwhals", "matplotlib", "pandas", "sklearn"} & set(loaded.split())

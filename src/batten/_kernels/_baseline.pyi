@@ -1,4 +1,4 @@
-"""Types of the compiled module. The AVX2 build has the same."""
+"""Types of the compiled module. The other builds have the same."""
 
 from enum import IntEnum
 from typing import Self
@@ -52,7 +52,7 @@ class Spacing(IntEnum):
     EVEN = 1
     GIVEN = 2
 
-def avx2_usable() -> bool: ...
+def vector_level() -> int: ...
 def clean_ranges(
     x: Floats, y: Floats, w: Floats | None, n_threads: int
 ) -> tuple[float, ...] | None: ...

@@ -50,7 +50,11 @@ static inline void store(double *to, lanes v) { memcpy(to, &v, sizeof v); }
 #endif
 
 #if defined(__GNUC__) && defined(__x86_64__)
-#define cpu_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+#define cpu_has __builtin_cpu_supports
+static inline int cpu_vector_level(void) {
+    if (!cpu_has("avx2") || !cpu_has("fma")) return 0;
+    return cpu_has("avx512vl") && cpu_has("avx512dq") && cpu_has("avx512bw") ? 2 : 1;
+}
 #else
-#define cpu_has_avx2() 0
+#define cpu_vector_level() 0
 #endif

@@ -12,7 +12,7 @@ cdef extern from "lanes.h" nogil:
     lanes lanes_min(lanes a, lanes b)  # b where either is NaN
     lanes lanes_max(lanes a, lanes b)
     bint any_above(lanes values, double limit)
-    bint cpu_has_avx2()
+    int cpu_vector_level()
     void prefetch(const void* address)
 
 cdef extern from *:
@@ -25,9 +25,9 @@ cdef struct Range:
     double low, high
 
 
-def avx2_usable():
-    """Tell whether the AVX2 build exists and this CPU runs it."""
-    return cpu_has_avx2()
+def vector_level():
+    """The last build that exists and that this CPU runs: 0 for baseline, 1 AVX2, 2 AVX-512."""
+    return cpu_vector_level()
 
 
 cdef inline double* lane(lanes* values) noexcept nogil:

@@ -3,7 +3,10 @@ cc = meson.get_compiler('c')
 # One source, built once for each instruction set.
 builds = {'_baseline': []}
 if host_machine.cpu_family() == 'x86_64' and cc.get_argument_syntax() == 'gcc'
-  builds += {'_avx2': ['-mavx2', '-mfma']}
+  avx2 = ['-mavx2', '-mfma']
+  # The sweeps gain from AVX-512's 32 registers. Eight lanes add little, so vectors keep to four.
+  avx512 = avx2 + ['-mavx512vl', '-mavx512dq', '-mavx512bw', '-mprefer-vector-width=256']
+  builds += {'_avx2': avx2, '_avx512': avx512}
 endif
 
 checked = get_option('boundscheck') ? 'True' : 'False'

@@ -79,7 +79,7 @@ cdef class LocalCurves:
             p.spread[count - 1] += w
         p.n, self.weight = count, weight
         self.job.points, self.job.rows.n = p, kept
-        self.job.rows.x = memory + 4 * padded if label != NULL else span(self.x, self.first, kept)
+        self.job.rows.x = span(self.x, self.first, kept) if label == NULL else memory + 4 * padded
         return 0
 
     cdef int aim(
