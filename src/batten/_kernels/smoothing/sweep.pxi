@@ -28,8 +28,7 @@ cdef inline void cross_gap(Side* s, lanes h) noexcept nogil:
     s.c += (h + h) * (s.b + half * (s.a + third * s.d))
     s.b += h * (s.a + half * s.d)
     s.a += h * s.d
-    # The next S waits for M, so S comes in last. Horner's rule would double the wait.
-    s.M = multiply_add(h * half * third, s.S, s.M + h * (s.U + half * s.G))
+    s.M += h * (s.U + half * (s.G + third * s.S))  # added term by term, it would lose a digit
     s.U += h * (s.G + half * s.S)
     s.G += h * s.S
 
