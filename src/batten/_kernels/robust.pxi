@@ -237,10 +237,13 @@ def screen_rows(
             cap = 4 * median_of(<double*>memcpy(&scratch[first], trust, 8 * n), n)
             for i in range(n):
                 limit = 4.5 * roughness[curve] / root_weight(weights, i) + 2 * min(trust[i], cap)
-                trust[i] = fabs(own[i] - median[i]) <= limit or (
-                    (i >= 3 and ends_a_smooth_run(own + i, -1))
-                    or (i + 3 < n and ends_a_smooth_run(own + i, 1))
-                )
+                trust[i] = fabs(own[i] - median[i]) <= limit
+            # In one loop with the above, absent weights would be read by slow masked loads.
+            for i in range(n):
+                if not trust[i]:
+                    trust[i] = (i >= 3 and ends_a_smooth_run(own + i, -1)) or (
+                        i + 3 < n and ends_a_smooth_run(own + i, 1)
+                    )
     return found
 
 
