@@ -14,7 +14,7 @@ from .harness import show_time
 from .memory import resident
 
 if __name__ == "__main__":
-    print("| Rows | Workers | Time | Of that, making the data | Peak memory of a worker | Error |")
+    print("| Rows | Workers | Time | Making the data once | Peak memory of a worker | Error |")
     print("|---" * 6 + "|")
     grid = np.linspace(0, 1, 1001)
     for workers in map(int, sys.argv[1:] or (1, 2)):
