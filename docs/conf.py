@@ -5,7 +5,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme = "furo"
 html_show_copyright = False
 default_role = "literal"
-myst_heading_anchors = 2
+myst_heading_anchors = 3
 autodoc_default_options = {
     "members": True,
     "inherited-members": "tuple,dict,UserWarning,ValueError,BaseEstimator,TransformerMixin",
