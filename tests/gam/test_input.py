@@ -168,6 +168,19 @@ def test_errors_name_their_cause_and_leave_the_model_as_it_was():
     assert_array_equal(model.predict(DATA), EXPECTED.predict(DATA))
 
 
+def test_more_coefficients_than_rows_may_pass_through_every_row():
+    n_through = 0
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        y = rng.permutation(20) % 2 * 1.0
+        columns = y[:, None] + rng.normal(0, 0.1, (20, 4))
+        fit = bt.GAM().fit(columns, y)
+        if sum(fit.edf_.values()) > 18.9:
+            assert_allclose(fit.predict(columns), y, atol=1e-3)
+            n_through += 1
+    assert n_through > 10
+
+
 def test_a_far_value_costs_no_digits_or_is_refused():
     table = additive_table(1000)
 

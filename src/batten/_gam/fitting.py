@@ -18,6 +18,7 @@ from .working import Penalties, Point, WorkingModel, match_df, minimise, scan, s
 SETTLED = 1e-7  # a Newton decrement, in units of the scale, that ends the search for β
 CLOSE = 1e-5  # a gain in the criterion that ends the search for λ
 MOST_STEPS = 60
+SAFE_INFLATION = 1e11
 PSEUDO_EVENTS = 0.1  # shared by the separated rows
 THETA_LIMITS = 1e-4, 1e7
 
@@ -227,6 +228,14 @@ class Fitter:
         origin, drift = point.model.origin, point.model.drift
         model = self._model(origin, self.rows.expand(family, origin, self.softenings), drift)
         return self._settle(solvable_point(model, point.rho))[0], gain
+
+    def ease_interpolation(self) -> None:
+        """Once a fit passes through every row, a smaller λ only costs digits: raise them all."""
+        point, negligible = self.point, 1e-12 * self.start.deviance
+        if point.deviance < negligible and (excess := point.inflation.max() / SAFE_INFLATION) > 1:
+            eased = Point(point.model, point.rho + np.log(excess) * self.penalties.free)
+            if np.isfinite(eased.value) and eased.deviance < negligible:
+                self.point = eased
 
     def impose_shapes(self, encodings: list[Encoding]) -> None:
         """With each λ as chosen, refit under the shapes that the fit lacks."""

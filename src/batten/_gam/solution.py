@@ -29,7 +29,7 @@ from .variables import Variable, Variables, finite_or_missing, missing_rows, rea
 from .working import Point
 
 MOST_SAMPLED_ROWS = 5_000
-MOST_INFLATION = 1e13  # of a coefficient's variance, by which normal equations magnify rounding
+MOST_INFLATION = 1e13
 
 
 @dataclass(slots=True, eq=False)
@@ -311,6 +311,7 @@ def solve(
     """Run a fitter, and measure its fit."""
     with serial_blas(sum(block.size for block in fitter.blocks)):
         fitter.run()
+        fitter.ease_interpolation()
         fitter.impose_shapes(encodings)
         point, figures = _appraise(fitter, data.n_missing)
         covariance = point.covariance
@@ -331,7 +332,7 @@ def solve(
         sample,
         notes + fitter.notes,
     )
-    _refuse_lost_digits(solution)
+    _refuse_lost_digits(solution, point.inflation)
     if fitter.softenings:
         solution.notes.append(_describe_separation(solution, fitter))
     if not figures.converged:
@@ -352,7 +353,7 @@ def _appraise(fitter: Fitter, n_missing: int) -> tuple[Point, Figures]:
     else:
         sums = fitter.rows.appraise(family, point.beta, likeliest)
         # The last step is not checked, and a far row of no weight can swing wildly under it.
-        if not sums.figures[0] < 2 * point.model.deviance + 1:
+        if not sums.figures[0] < point.deviance + 1e-3 * point.scale:
             point.beta = point.model.origin
             sums = fitter.rows.appraise(family, point.beta, likeliest)
         deviance, pearson, skew, squared_error, saturated = sums.figures
@@ -378,8 +379,7 @@ def _appraise(fitter: Fitter, n_missing: int) -> tuple[Point, Figures]:
     )
 
 
-def _refuse_lost_digits(solution: AdditiveSolution) -> None:
-    inflation = solution.covariance.diagonal() * (solution.gram.diagonal() + solution.ridge)
+def _refuse_lost_digits(solution: AdditiveSolution, inflation: Floats) -> None:
     for block, place in zip(solution.blocks[:0:-1], solution.places[:0:-1], strict=True):
         if not inflation[place].max(initial=0) < MOST_INFLATION:
             raise DataError(

@@ -137,6 +137,11 @@ class Point:
         return np.asarray(self.covariance - (self.covariance * self.ridge) @ self.covariance)
 
     @property
+    def inflation(self) -> Floats:
+        """Of each coefficient's variance, by which the normal equations magnify rounding."""
+        return np.asarray(self.covariance.diagonal() * (self.model.gram.diagonal() + self.ridge))
+
+    @property
     def scale(self) -> float:
         """The scale that the criterion implies."""
         n = self.model.n
