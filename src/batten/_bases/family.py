@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,8 @@ from .._typing import Floats, Indices
 
 MAX_KNOTS = 100_000
 MAX_SPLINE_DEGREE = 5
+SELECT_ABOVE = 100_000  # rows, from which selecting quantiles beats sorting
+SAMPLED_PER_SPAN = 48  # rows, so that chance leaves no span looking empty
 FREE, NATURAL, PERIODIC = kernels.Ends
 _SPACINGS = {"quantile": kernels.Spacing.QUANTILES, "even": kernels.Spacing.EVEN}
 _GIVEN, _QUANTILES = kernels.Spacing.GIVEN, kernels.Spacing.QUANTILES
@@ -104,11 +106,44 @@ class Family:
         """Whether placing or counting the knots takes the x in order."""
         return self.spacing is _QUANTILES or type(self.wanted) is not int
 
+    def placed_without_sorting(self, x: Floats, n_threads: int) -> Family:
+        """With its quantile knots spelled out if that is quicker and surely the same, or as is."""
+        count = self.wanted
+        if len(x) <= SELECT_ABOVE or type(count) is not int or not self.needs_order:
+            return self
+        stride = len(x) // (SAMPLED_PER_SPAN * (count + 1))
+        if stride < 2 or kernels.ascends(x):
+            return self
+        # Ties can make the kernel move the knots, and strays make it refuse. Neither can happen
+        # if even a sample has several well-separated values in each span.
+        sample, several = np.unique(x[::stride]), self.degree + 5
+        if len(sample) < several * (count + 1):
+            return self
+        knots, (low, high) = _select_quantiles(x, count, n_threads)
+        start, end = (low, high) if math.isnan(self.bounds[0]) else self.bounds
+        apart = sample[1:][np.diff(sample) > 1e-9 * (max(high, end) - min(low, start))]
+        if np.diff(apart.searchsorted(np.r_[start, knots, end])).min() < several:
+            return self
+        return replace(self, spacing=_GIVEN, given=knots)
+
     def kernel(self, may_shrink: bool = False) -> kernels.SplineFamily:
         """The compiled twin. With `may_shrink` the degree drops to what the data can carry."""
         return kernels.SplineFamily(
             self.ends, self.degree, self.spacing, self.given, *self.bounds, may_shrink
         )
+
+
+def _select_quantiles(x: Floats, count: int, n_threads: int) -> tuple[Floats, tuple[float, float]]:
+    """Evenly spaced quantiles, and the range. Only the values near each are sorted."""
+    ranks = np.arange(1, count + 1) * (len(x) - 1) / (count + 1)
+    pairs = ranks.astype(np.intp) + np.arange(2)[:, None]
+    cells = kernels.CellCounts(x, n_threads)
+    counts = cells.counts.sum(axis=0)
+    cell_of = np.searchsorted(np.cumsum(counts), pairs, "right")
+    wanted = np.zeros(len(counts), np.bool_)
+    wanted[cell_of] = True
+    below, above = np.sort(cells.pick(wanted))[pairs - np.cumsum(counts * ~wanted)[cell_of]]
+    return below + (ranks - pairs[0]) * (above - below), cells.ends
 
 
 def read_knots(values: Any, name: str, clock: Clock | None, most_repeats: int) -> Floats:

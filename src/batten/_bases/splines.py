@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import DataError, describe_strays
-from .._input.columns import refuse_first
+from .._input.columns import refuse_first, sorted_copy
 from .._input.times import Clock
 from .._kernels import kernels
 from .._kernels.threads import run_tasks
@@ -58,8 +58,8 @@ class SplineBasis(Basis):
                 if x.min() < low or x.max() > high
                 else x
             )
-        ordered = np.sort(x) if family.needs_order else np.array([x.min(), x.max()])
-        self._place(family, ordered)
+        family = family.placed_without_sorting(x, 1)
+        self._place(family, sorted_copy(x) if family.needs_order else np.array([x.min(), x.max()]))
 
     def _on_knots(self, family: Family, knots: Floats, ends: Floats, clock: Clock | None) -> Self:
         """A copy that is fitted to the knots and ends that a model's fit has placed."""

@@ -24,7 +24,6 @@ from .piecewise import PiecewiseSolution
 
 MOST_DEFAULT_KNOTS = 20_000
 KNOTS_PER_DF = 3  # with fewer, their number shows in a penalised fit
-SELECT_ABOVE = 100_000  # rows, from which selecting quantiles beats sorting
 
 
 class BandedSolution(PiecewiseSolution):
@@ -93,12 +92,8 @@ def fit_least_squares(
         data = _wrapped(data, family)
     offsets, selection = data.curves.offsets, None
     notes: tuple[str, ...] = ()
-    if len(data.curves.x) > SELECT_ABOVE and (
-        placed := _place_without_sorting(data, family, n_threads)
-    ):
-        solution = fit_least_squares(data, placed, criterion, cv, one_se, tails, n_threads)
-        if solution.statistics[0, 0] == kernels.Status.FITTED:
-            return solution
+    if data.curves.ranges is not None:
+        family = family.placed_without_sorting(data.curves.x, n_threads)
     fitter = _fitter(data, family, family.wanted is None, n_threads)
     if isinstance(family.wanted, int):
         sizes = np.empty(len(offsets) - 1, np.intp)
@@ -177,28 +172,6 @@ def _fitter(
     if rows.summary is not None:
         fitter.use_summary(np.ascontiguousarray(rows.summary.triangles), rows.summary.origin[-1])
     return fitter
-
-
-def _place_without_sorting(data: Dataset, family: Family, n_threads: int) -> Family | None:
-    """The family with its quantile knots spelled out, if x is shuffled and they are distinct."""
-    x, count = data.curves.x, family.wanted
-    if type(count) is not int or not family.needs_order or data.curves.ranges is None:
-        return None
-    if kernels.ascends(x):
-        return None
-    ranks = np.arange(1, count + 1) * (len(x) - 1) / (count + 1)
-    pairs = ranks.astype(np.intp) + np.arange(2)[:, None]
-    cells = kernels.CellCounts(x, n_threads)
-    counts = cells.counts.sum(axis=0)
-    cell_of = np.searchsorted(np.cumsum(counts), pairs, "right")
-    wanted = np.zeros(len(counts), np.bool_)
-    wanted[cell_of] = True
-    below, above = np.sort(cells.pick(wanted))[pairs - np.cumsum(counts * ~wanted)[cell_of]]
-    knots = below + (ranks - pairs[0]) * (above - below)
-    low, high = data.curves.ranges[:2]
-    if (np.diff(knots, prepend=low, append=high) <= 1e-9 * (high - low)).any():
-        return None
-    return dataclasses.replace(family, spacing=kernels.Spacing.GIVEN, given=knots)
 
 
 def _wrapped(data: Dataset, family: Family) -> Dataset:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from .._bases.basis import Basis
 from .._bases.family import read_knots, read_period
 from .._errors import DataError, describe_strays
+from .._input.columns import sorted_copy
 from .._input.parameters import check_exclusive, check_integer, check_number
 from .._input.shapes import Shape
 from .._kernels import kernels
@@ -184,7 +185,7 @@ class TermBuilder:
         return [basis_space(basis._fitted_copy(x, self.variables[self.own[0]].clock), x)]
 
     def _distinct_values(self, x: Floats) -> Floats:
-        distinct = np.sort(x)
+        distinct = sorted_copy(x)
         if not kernels.rises_strictly(distinct):
             distinct = distinct[np.concatenate([[True], distinct[1:] > distinct[:-1]])]
         if len(distinct) < 2:

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from .._kernels import kernels
 from .._typing import Data, Flags, Floats
 from .times import Clock, TimeKind, describe, read_time
 
@@ -58,6 +59,14 @@ def as_vector(array: NDArray[Any], name: str) -> NDArray[Any]:
     if array.ndim == 1 or (array.ndim == 2 and array.shape[1] == 1):
         return array.ravel()
     raise ValueError(f"{name} must have shape (n,) or (n, 1), but it has shape {array.shape}")
+
+
+def sorted_copy(x: Floats) -> Floats:
+    """NumPy's sort takes as long when x is already in order."""
+    copy = x.copy()
+    if not kernels.ascends(copy):
+        copy.sort()
+    return copy
 
 
 def check_length(x: NDArray[Any], column: NDArray[Any], name: str) -> None:

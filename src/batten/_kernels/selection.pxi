@@ -6,9 +6,9 @@ cdef enum:
 
 
 cdef class CellCounts:
-    """How many values of each chunk fall in each of many equal cells."""
+    """How many values of each chunk fall in each of many equal cells between `ends`."""
 
-    cdef readonly object counts
+    cdef readonly object counts, ends
     cdef const double[::1] x
     cdef Py_ssize_t[:, ::1] tally
     cdef const unsigned char[::1] wanted
@@ -23,9 +23,11 @@ cdef class CellCounts:
         self.tally = self.counts = zero_array((SELECTION_CHUNKS, SELECTION_CELLS), INDEX)
         with nogil:
             self.extent = value_range(span(x, 0, x.shape[0]), x.shape[0])
-            self.scale = (SELECTION_CELLS - 1) / (self.extent.high - self.extent.low)
-            if not 0 < self.scale < INFINITY:
-                self.scale = self.extent.low = 0
+        self.ends = self.extent.low, self.extent.high
+        self.scale = (SELECTION_CELLS - 1) / (self.extent.high - self.extent.low)
+        if not 0 < self.scale < INFINITY:
+            self.scale = self.extent.low = 0
+        with nogil:
             spread(visit_chunk, <void*>self, SELECTION_CHUNKS, x.shape[0], n_threads)
 
     def pick(self, wanted):
